@@ -1,0 +1,31 @@
+"""Rows of queries in columns: what the Monitor and the linker read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+# A numeric array with one row a query, a 1-D object array of texts, a 2-D object array of mixed
+# cells in the reference's column order, or columns by name.
+Inputs = np.ndarray | Mapping[str, np.ndarray]
+
+
+def count_rows(inputs: Inputs) -> int:
+    return len(next(iter(inputs.values()), ())) if isinstance(inputs, Mapping) else len(inputs)
+
+
+@dataclass(frozen=True, slots=True)
+class Queries:
+    """Answered rows of one model under one profile, roughly in time order."""
+
+    model: str
+    ts: np.ndarray  # float64 seconds since the epoch
+    account: np.ndarray  # object array of str
+    signals: np.ndarray  # uint64, rows x (network, client, payment); 0 is none
+    noise: np.ndarray  # float32
+    coords: np.ndarray  # float32, from `Space.project`
+    traits: np.ndarray  # structured, from `Fingerprinter.traits`
+    off_support: np.ndarray  # bool: strange or derived
+
+    def __len__(self) -> int:
+        return len(self.ts)

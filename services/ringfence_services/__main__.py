@@ -1,0 +1,3 @@
+from ringfence_services.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,65 @@
+"""ClickHouse in this process (chDB). One process may have a folder open at a time."""
+
+from pathlib import Path
+
+import msgspec
+from chdb.state.sqlitelike import Connection, Database
+
+from ringfence_schemas.errors import InputError
+from ringfence_services.history.engine import READ_LIMITS, Columns, Result, Unavailable
+
+DATABASE = "ringfence"
+_OUTPUT = {"output_format_json_quote_64bit_integers": 0, "date_time_output_format": "iso"}
+
+
+def _run(connection: Connection, sql: str) -> Result:
+    output = connection.query(sql, "JSONCompact").bytes()
+    body = msgspec.json.decode(output) if output else {"meta": [], "data": []}
+    return Result([column["name"] for column in body["meta"]], body["data"])
+
+
+class EmbeddedEngine:
+    def __init__(self, folder: Path) -> None:
+        if "?" in str(folder.resolve()):
+            raise InputError(f"chDB cannot open a path with a question mark: {folder}")
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        try:
+            self._database = Database(str(folder.resolve()))
+        except RuntimeError as error:
+            raise Unavailable(f"cannot open the history in {folder}: {error}") from None
+        self._writer = self._database.connect(**_OUTPUT)
+        self._reader = self._database.connect(restrict_local_filesystem_access=1, **_OUTPUT)
+        self.create_database()
+        for connection in (self._writer, self._reader):
+            connection.query(f"USE {DATABASE}")
+        for name, value in READ_LIMITS.items():
+            self._reader.query(f"SET {name} = {value}")
+
+    def create_database(self) -> None:
+        self.execute(f"CREATE DATABASE IF NOT EXISTS {DATABASE}")
+
+    def execute(self, sql: str) -> Result:
+        try:
+            return _run(self._writer, sql)
+        except RuntimeError as error:
+            raise Unavailable(f"the history failed: {error}") from None
+
+    def insert(self, table: str, columns: Columns) -> None:
+        statement = f"INSERT INTO {table} ({', '.join(columns)})"
+        try:
+            with self._writer.send_insert(statement, "JSONCompactColumns") as stream:
+                stream.append(msgspec.json.encode(list(columns.values())))
+                stream.finish()
+        except RuntimeError as error:
+            raise Unavailable(f"the history failed: {error}") from None
+
+    def read(self, sql: str) -> Result:
+        try:
+            return _run(self._reader, sql)
+        except RuntimeError as error:
+            raise InputError(str(error).rpartition("DB::Exception: ")[2].strip()) from None
+
+    def close(self) -> None:
+        self._reader.close()
+        self._writer.close()
+        self._database.close()

@@ -1,0 +1,1 @@
+"""What callers have learned about a model, judged from their inputs alone."""

@@ -1,0 +1,111 @@
+"""Encoders that put numbers and categories on one scale."""
+
+import zlib
+from functools import cached_property
+
+import msgspec
+import numpy as np
+
+from ringfence.monitor.layout import TableLayout
+
+MAX_DENSE = 4_096  # wider rows are folded
+FOLDED = 2_039  # a prime, so that the fold does not line up with an image's rows
+FARTHEST = 1e4  # in standard deviations; keeps squares finite in float32
+
+
+class SharedScale(msgspec.Struct, frozen=True, dict=True, eq=False, tag=True):
+    """For pixels and embeddings, whose columns share a unit that must be kept.
+
+    Wide rows are folded under random signs (a count sketch), which keeps distances on average.
+    """
+
+    width: int
+    seed: int
+    centre: np.ndarray
+    gain: float
+
+    @classmethod
+    def fit(cls, rows: np.ndarray) -> "SharedScale":
+        seed = zlib.crc32(rows[:8].tobytes())  # a caller cannot know the signs
+        folded = cls(rows.shape[1], seed, np.empty(0), 1)._fold(rows)
+        centre = _fill(folded).sum(0, np.float64)
+        centre /= np.maximum((~np.isnan(folded)).sum(0), 1)
+        spread = np.sqrt(np.mean(np.square(_fill(folded - centre))))
+        return cls(rows.shape[1], seed, centre.astype(np.float32), 1 / max(float(spread), 1e-12))
+
+    @cached_property
+    def _signs(self) -> np.ndarray:
+        # The raw stream of a bit generator is stable across numpy's versions.
+        return (np.random.PCG64(self.seed).random_raw(self.width) & 1).astype(np.float32) * 2 - 1
+
+    def _fold(self, rows: np.ndarray) -> np.ndarray:
+        if self.width <= MAX_DENSE:
+            return rows
+        laps, rest = divmod(self.width, FOLDED)
+        signs, whole = self._signs, laps * FOLDED
+        folded = np.empty((len(rows), FOLDED), np.float32)
+        for row, out in zip(rows, folded, strict=True):
+            signed = _fill(row) * signs
+            signed[:whole].reshape(laps, FOLDED).sum(0, out=out)
+            out[:rest] += signed[whole:]
+        return folded
+
+    def encode(self, rows: np.ndarray) -> np.ndarray:
+        scaled = self._fold(rows) - self.centre
+        scaled *= self.gain
+        return _fill(scaled).clip(-FARTHEST, FARTHEST, out=scaled)
+
+
+class ColumnScale(msgspec.Struct, frozen=True, eq=False, tag=True):
+    """For tables: each number on its own scale with its tails drawn in, then one-hot categories."""
+
+    numbers: np.ndarray  # positions of the numeric columns
+    centre: np.ndarray
+    knee: np.ndarray  # distance from the centre at which the scale turns logarithmic
+    gain: np.ndarray
+    slot_column: np.ndarray  # for each one-hot slot
+    slot_code: np.ndarray  # -1 takes every rare, unseen or missing category
+
+    @classmethod
+    def fit(cls, rows: np.ndarray, layout: TableLayout) -> "ColumnScale":
+        numbers = np.array([at for at in range(layout.width) if at not in layout.levels], np.intp)
+        values = rows[:, numbers].astype(np.float64)
+        values[:, np.isnan(values).all(0)] = 0
+        centre = np.nanmedian(values, axis=0)
+        knee = 3 * np.nanmean(np.abs(values - centre), axis=0)
+        constant = knee < 1e-12
+        knee[constant] = np.maximum(np.abs(centre[constant]), 1)
+        bent = np.arcsinh((values - centre) / knee)
+        # A column that is nearly always the same must not drown the rest when it is not.
+        spread = np.maximum(np.nanstd(bent, axis=0), np.nanmax(np.abs(bent), axis=0) / 5)
+        spread[constant] = 1
+        slots = [(at, c) for at, known in layout.levels.items() for c in range(-1, len(known))]
+        column, code = np.array(slots, np.intp).reshape(-1, 2).T
+        centre, knee, gain, code = (a.astype(np.float32) for a in (centre, knee, 1 / spread, code))
+        return cls(numbers, centre, knee, gain, column.copy(), code)
+
+    def encode(self, rows: np.ndarray) -> np.ndarray:
+        numbers = rows.take(self.numbers, axis=1) if len(self.slot_code) else rows
+        scaled = _fill(np.arcsinh((numbers - self.centre) / self.knee) * self.gain)
+        if not len(self.slot_code):
+            return scaled
+        hot = np.fmax(rows.take(self.slot_column, axis=1), -1) == self.slot_code
+        return np.concatenate([scaled, hot * np.float32(1.5)], axis=1)
+
+
+def learn_scale(rows: np.ndarray, layout: TableLayout) -> SharedScale | ColumnScale:
+    if not layout.levels and (layout.width > MAX_DENSE or _share_a_unit(rows)):
+        return SharedScale.fit(rows)
+    return ColumnScale.fit(rows, layout)
+
+
+def _share_a_unit(rows: np.ndarray) -> bool:
+    """Many columns, and no few of them much wider than the rest."""
+    spans = np.fmax.reduce(rows) - np.fmin.reduce(rows)
+    spans = spans[spans > 0]
+    return len(spans) >= 48 and bool(spans.max() <= 3 * np.median(spans))
+
+
+def _fill(values: np.ndarray) -> np.ndarray:
+    missing = np.isnan(values)
+    return np.where(missing, np.float32(0), values) if missing.any() else values

@@ -1,0 +1,1 @@
+"""Query logs and reference inputs, read from the files that people have."""

@@ -1,0 +1,70 @@
+"""JSON Lines. A bad line costs that line alone, and a key may change type from line to line."""
+
+import io
+import json
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any, BinaryIO
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from ringfence_services.files.blocks import BLOCK_BYTES, MAX_LINE_BYTES, Block, spelled
+from ringfence_services.files.problems import Problems, quoted
+
+MAX_CELLS = 20_000_000  # rows x distinct keys in one block
+
+_decode = msgspec.json.Decoder(dict[str, Any]).decode
+
+
+def read_json_lines(stream: BinaryIO, problems: Problems) -> Iterator[Block]:
+    records: list[dict[str, Any]] = []
+    lines: list[int] = []
+    size = 0
+    with io.TextIOWrapper(stream, encoding="utf-8-sig") as text:
+        for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_BYTES), ""), 1):
+            if len(line) == MAX_LINE_BYTES:
+                raise problems.error(f"the line is longer than {MAX_LINE_BYTES >> 20} MB", number)
+            try:
+                records.append(_decode(line))
+            except (msgspec.DecodeError, RecursionError) as error:
+                record = _as_python_writes_it(line)
+                if record is None:
+                    if line.strip():
+                        why = f"not one JSON object ({error}): {quoted(line.strip())}"
+                        problems.skip(number, why)
+                        problems.check(finished=False)
+                    continue
+                records.append(record)
+            lines.append(number)
+            size += len(line)
+            if size >= BLOCK_BYTES:
+                yield _block(records, lines, problems)
+                records, lines, size = [], [], 0
+    if records:
+        yield _block(records, lines, problems)
+
+
+def _as_python_writes_it(line: str) -> dict[str, Any] | None:
+    """Python's own encoder writes NaN and Infinity, which JSON lacks."""
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+    return record if isinstance(record, dict) else None
+
+
+def _block(records: list[dict[str, Any]], lines: list[int], problems: Problems) -> Block:
+    names = dict.fromkeys(chain.from_iterable(records))
+    if len(names) * len(records) > MAX_CELLS:
+        raise problems.error(f"the lines from here on use {len(names):,} different keys", lines[0])
+    columns = {name: _column([record.get(name) for record in records]) for name in names}
+    return Block(columns, np.array(lines))
+
+
+def _column(values: list[Any]) -> pa.Array:
+    try:
+        return pa.array(values)
+    except (pa.ArrowException, OverflowError, UnicodeError):
+        return spelled(values)

@@ -1,0 +1,83 @@
+"""The default protection, which asks nothing of the model and proves nothing about records."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ringfence.privacy.channel import Channel, Outputs, flat
+from ringfence.privacy.labels import two_sided
+from ringfence.privacy.noise import fresh_normals
+from ringfence.privacy.outputs import UpstreamFault
+from ringfence_schemas.policy import Certified, Policy
+
+
+class BlackBox:
+    certified: Certified | None = None
+    failures = 0
+
+    def accept(
+        self, channels: Sequence[Channel], raw: Mapping[str, np.ndarray], rows: int
+    ) -> Outputs:
+        accepted = {}
+        for channel in channels:
+            given = {name: raw[name] for name in channel.outputs if name in raw}
+            if given:
+                _check(channel, given, rows)
+                accepted.update(given)
+        return accepted
+
+    def release(
+        self,
+        channel: Channel,
+        accepted: Outputs,
+        coords: np.ndarray,
+        strangeness: np.ndarray,
+        noise: np.ndarray,
+    ) -> Outputs:
+        clean = channel.clip(_by_row(channel, accepted[channel.name]))
+        noisy = channel.shift_inward(clean, channel.field(clean, coords, strangeness))
+        noisy += (noise[:, None] * fresh_normals(len(clean), clean[0].size)).reshape(clean.shape)
+        return channel.publish(noisy, accepted)
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "protection": "black-box",
+            "epsilon": None,
+            "statement": "No guarantee for training records. Knowledge and precision are capped.",
+        }
+
+    def adjust(self, policy: Policy) -> Policy:
+        return policy
+
+
+def _by_row(channel: Channel, raw: np.ndarray) -> np.ndarray:
+    return raw[:, None] if raw.ndim == 1 and channel.spec.kind != "label" else raw
+
+
+def _check(channel: Channel, given: Outputs, rows: int) -> None:
+    if channel.name not in given:
+        raise UpstreamFault(f"the upstream did not return output {channel.name}")
+    for name, array in given.items():
+        if array.shape[:1] != (rows,) or not array.size:
+            raise UpstreamFault(f"output {name} does not have one row for each of {rows} inputs")
+    source = _by_row(channel, given[channel.name])
+    if channel.spec.kind == "label":
+        channel.labels[channel.name].admit(source)
+        return
+    if source.dtype.kind not in "fiu":
+        raise UpstreamFault(f"output {channel.name} is not numeric; declare it as label")
+    # A masked class has a logit of minus infinity.
+    telling = source.max(axis=-1) if channel.spec.kind == "logits" else source
+    if not np.isfinite(telling).all():
+        raise UpstreamFault(f"output {channel.name} holds NaN or an infinity")
+    if complaint := channel.domain.complaint(source):
+        raise UpstreamFault(f"output {channel.name} {complaint}")
+    for name, array in given.items():
+        if name in channel.labels and source[0].size == source.shape[-1]:
+            channel.labels[name].pair(flat(array), two_sided(flat(channel.clip(source))))
+        elif name in channel.labels or array.size != source.size:
+            raise UpstreamFault(
+                f"output {name} does not restate {channel.name}; "
+                f"declare it as {name}={channel.outputs[name].kind}:of={name}"
+            )

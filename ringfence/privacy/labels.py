@@ -1,0 +1,97 @@
+"""Which label stands for which column of scores."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+import numpy as np
+
+from ringfence.privacy.outputs import UpstreamFault
+
+MOST_LEARNED = 10_000
+
+
+def two_sided(scores: np.ndarray) -> np.ndarray:
+    """Give a lone positive-class probability its negative class."""
+    return np.hstack([1 - scores, scores]) if scores.shape[1] == 1 else scores
+
+
+def ranked(scores: np.ndarray, count: int) -> np.ndarray:
+    """Each row's best `count` columns, best first."""
+    if count == 1:
+        return scores.argmax(axis=1)[:, None]
+    return np.argsort(-scores, axis=1, kind="stable")[:, :count]
+
+
+def spelling(label: Any) -> str:
+    """One spelling for 1, 1.0, "1" and b"1", which servers use interchangeably."""
+    if isinstance(label, bytes):
+        return label.decode(errors="replace")
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
+
+
+class Classes:
+    """The declared classes or, failing that, the ones that the upstream has returned so far."""
+
+    def __init__(self, output: str, declared: tuple[Any, ...]) -> None:
+        self._output, self.declared = output, bool(declared)
+        self._votes: defaultdict[int, Counter[Any]] = defaultdict(Counter)
+        self._name(list(declared))
+
+    def _name(self, names: list[Any]) -> None:
+        self.names = np.array(names, dtype=object)
+        self.unnamed = np.array([name is None for name in names], dtype=bool)
+        self._columns = {spelling(name): column for column, name in enumerate(names)}
+
+    def columns(self, labels: np.ndarray) -> np.ndarray:
+        """The column of each label, or -1."""
+        found = [self._columns.get(spelling(label), -1) for label in labels.ravel().tolist()]
+        return np.array(found, dtype=np.intp).reshape(labels.shape)
+
+    def admit(self, labels: np.ndarray) -> None:
+        """Check bare labels, and learn the new ones."""
+        new = labels[self.columns(labels) < 0].tolist()
+        if not new:
+            return
+        if self.declared:
+            raise UpstreamFault(f"output {self._output} holds a label that was not declared")
+        names = {spelling(label): label for label in [*new, *self.names]}
+        if len(names) > MOST_LEARNED or not all(map(_is_label, new)):
+            raise UpstreamFault(
+                f"output {self._output} does not look like a label; "
+                "declare its classes as label:A|B|C, or declare it as value:LOW..HIGH"
+            )
+        self._name([names[name] for name in sorted(names)])  # one order on every replica
+
+    def pair(self, labels: np.ndarray, scores: np.ndarray) -> None:
+        """Check labels that stand beside scores, and learn each column's usual one."""
+        width = scores.shape[1]
+        if labels.shape[1] > width or (self.declared and len(self.names) != width):
+            raise UpstreamFault(f"the labels of output {self._output} do not match its scores")
+        if self.declared:
+            return
+        if len(self.names) != width:
+            self._votes.clear()
+            self._name([None] * width)
+        columns = ranked(scores, labels.shape[1]).ravel().tolist()
+        for (column, label), count in Counter(
+            zip(columns, labels.ravel().tolist(), strict=True)
+        ).items():
+            votes = self._votes[column]
+            if not _is_label(label) or (label not in votes and len(votes) > width):
+                raise UpstreamFault(f"output {self._output} does not name the best score's class")
+            votes[label] += count
+            if votes[label] > votes[self.names[column]]:
+                self.names[column], self.unnamed[column] = label, False
+
+    def like(self, columns: np.ndarray, raw: np.ndarray) -> np.ndarray:
+        """The columns' labels, in the shape and type of the upstream's own."""
+        labels = self.names[columns].reshape(raw.shape)
+        if raw.dtype.kind not in "OUS":
+            return labels.astype(raw.dtype)
+        if self.declared and isinstance(raw.flat[0], str):
+            return labels.astype(str).astype(object)
+        return labels
+
+
+def _is_label(label: Any) -> bool:
+    return isinstance(label, str | bytes | int) or (isinstance(label, float) and label.is_integer())

@@ -1,0 +1,35 @@
+"""How an operator chooses a protection."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+
+class MechanismSettings(msgspec.Struct, frozen=True, kw_only=True):
+    protection: Annotated[
+        Literal["black-box", "shards", "head"], Meta(description="black-box, shards or head")
+    ] = "black-box"
+    field: Annotated[
+        float, Meta(ge=0, le=1, description="size of the keyed shift on ordinary inputs")
+    ] = 0.015
+    off_support_field: Annotated[
+        float, Meta(ge=0, le=1, description="size that it grows to on strange inputs")
+    ] = 0.35
+    grid: Annotated[
+        float, Meta(ge=1e-6, le=0.1, description="step that answers are rounded to")
+    ] = 0.001
+    head: Annotated[str, Meta(description="head: the file that `certify` wrote")] = ""
+    shards: Annotated[
+        int, Meta(ge=0, le=1_000_000, description="shards: how many models the upstream runs")
+    ] = 0
+    shards_averaged: Annotated[
+        bool, Meta(description="shards: the upstream averages, so ε rests on your word")
+    ] = False
+    epsilon: Annotated[
+        float, Meta(ge=0, le=100, description="shards: ε for the data set's lifetime")
+    ] = 0
+    delta: Annotated[float, Meta(ge=1e-15, le=0.1, description="shards: δ")] = 1e-5
+    dataset: Annotated[
+        str, Meta(description="shards: names the training data; its models share one cap")
+    ] = ""

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ringfence.monitor.layout import LARGEST_VALUE
 from ringfence.queries import Inputs
 from ringfence_services.files.blocks import Block, as_text, blank, folded, is_list, is_number
-from ringfence_services.files.layout import Layout, feature_names
 from ringfence_services.files.numbers import (
     AmbiguousNumber,
     NumberReader,
@@ -16,21 +16,20 @@ from ringfence_services.files.numbers import (
     split_lists,
 )
 from ringfence_services.files.problems import Problems, Screen, listed, quoted
-
-LARGEST = 1e18
+from ringfence_services.files.shape import Shape, feature_names
 
 
 class FeatureReader:
     """Gives Arrow columns, which can be filtered, sorted and spilled; `inputs` finishes the job."""
 
-    def __init__(self, layout: Layout, first: Block, problems: Problems) -> None:
-        self.layout = layout
+    def __init__(self, shape: Shape, first: Block, problems: Problems) -> None:
+        self.shape = shape
         self._numbers = NumberReader()
-        self._numeric = [i for i in range(layout.width) if i not in layout.categories]
-        self._sources = _match_columns(layout, first, problems)
+        self._numeric = [i for i in range(shape.width) if i not in shape.categories]
+        self._sources = _match_columns(shape, first, problems)
 
     def read(self, block: Block, screen: Screen) -> dict[str, pa.Array]:
-        if not self.layout.width:
+        if not self.shape.width:
             text = as_text(block.get("input"))
             screen.reject(blank(text), lambda _: "the input is empty")
             return {"text": text}
@@ -39,19 +38,19 @@ class FeatureReader:
         return self._read_lists(block.get("input"), screen)
 
     def inputs(self, table: pa.Table) -> Inputs:
-        if not self.layout.width:
+        if not self.shape.width:
             return table["text"].to_numpy()
-        columns = {i: table[f"category {i}"].to_numpy() for i in self.layout.categories}
+        columns = {i: table[f"category {i}"].to_numpy() for i in self.shape.categories}
         if self._numeric:
             numbers = table["numbers"]
             whole = numbers.chunk(0) if numbers.num_chunks == 1 else numbers.combine_chunks()
             matrix = whole.flatten().to_numpy().reshape(len(table), -1)
-            if not self.layout.names and not columns:
+            if not self.shape.names and not columns:
                 return matrix
             columns |= dict(zip(self._numeric, matrix.T, strict=True))
-        if self.layout.names:
-            return {name: columns[i] for i, name in enumerate(self.layout.names)}
-        return np.stack([columns[i] for i in range(self.layout.width)], axis=1, dtype=object)
+        if self.shape.names:
+            return {name: columns[i] for i, name in enumerate(self.shape.names)}
+        return np.stack([columns[i] for i in range(self.shape.width)], axis=1, dtype=object)
 
     def _read_columns(self, block: Block, screen: Screen) -> dict[str, pa.Array]:
         by_name = {folded(name): column for name, column in block.columns.items()}
@@ -64,7 +63,7 @@ class FeatureReader:
     def _read_cells(
         self, cells: list[pa.Array], screen: Screen, name: Callable[[int], str]
     ) -> dict[str, pa.Array]:
-        result = {f"category {i}": categories(cells[i]) for i in sorted(self.layout.categories)}
+        result = {f"category {i}": categories(cells[i]) for i in sorted(self.shape.categories)}
         if self._numeric:
             numeric = [cells[i] for i in self._numeric]
             typed = all(map(is_number, numeric))
@@ -76,8 +75,8 @@ class FeatureReader:
         return result
 
     def _read_lists(self, column: pa.Array, screen: Screen) -> dict[str, pa.Array]:
-        width = self.layout.width
-        items, lengths = split_lists(column, words=bool(self.layout.categories))
+        width = self.shape.width
+        items, lengths = split_lists(column, words=bool(self.shape.categories))
         screen.reject(
             lengths != width,
             lambda row: (
@@ -98,23 +97,23 @@ class FeatureReader:
         def name(i: int) -> str:
             return f"value {i + 1} of the input"
 
-        width = self.layout.width
-        if self.layout.categories:
+        width = self.shape.width
+        if self.shape.categories:
             return self._read_cells([items[i::width] for i in range(width)], screen, name)
         return {"numbers": self._matrix(items, "C", screen, name)}
 
     def _matrix(
         self, cells: pa.Array, order: str, screen: Screen, name: Callable[[int], str]
     ) -> pa.Array:
-        shape = len(screen.lines), len(self._numeric)
+        rows, width = len(screen.lines), len(self._numeric)
 
         def shaped(flat: np.ndarray) -> np.ndarray:
-            return flat.reshape(shape) if order == "C" else flat.reshape(shape[::-1]).T
+            return flat.reshape(rows, width) if order == "C" else flat.reshape(width, rows).T
 
         def reject(bad: np.ndarray, complaint: str) -> None:
             def why(row: int) -> str:
                 place = int(shaped(bad)[row].argmax())
-                index = row * shape[1] + place if order == "C" else place * shape[0] + row
+                index = row * width + place if order == "C" else place * rows + row
                 return f"{name(place)} is {quoted(cells[index].as_py())}, {complaint}"
 
             screen.reject(shaped(bad).any(axis=1), why)
@@ -122,7 +121,7 @@ class FeatureReader:
         try:
             numbers, wrong = self._numbers.read(cells)
         except AmbiguousNumber as doubt:
-            row = doubt.index // shape[1] if order == "C" else doubt.index % shape[0]
+            row = doubt.index // width if order == "C" else doubt.index % rows
             raise screen.error(
                 row,
                 f"the comma in {quoted(cells[doubt.index].as_py())} could mark decimals or "
@@ -130,9 +129,9 @@ class FeatureReader:
             ) from None
         if wrong is not None:
             reject(wrong, "which is not a number; leave it empty if it is missing")
-        if len(numbers) and not -LARGEST <= numbers.min() <= numbers.max() <= LARGEST:
-            reject(np.abs(numbers) > LARGEST, f"which is beyond ±{LARGEST:g}")
-        return pa.FixedSizeListArray.from_arrays(shaped(numbers).ravel(), shape[1])
+        if len(numbers) and not -LARGEST_VALUE <= numbers.min() <= numbers.max() <= LARGEST_VALUE:
+            reject(np.abs(numbers) > LARGEST_VALUE, f"which is beyond ±{LARGEST_VALUE:g}")
+        return pa.FixedSizeListArray.from_arrays(shaped(numbers).ravel(), width)
 
 
 def categories(column: pa.Array) -> pa.Array:
@@ -141,26 +140,28 @@ def categories(column: pa.Array) -> pa.Array:
     return pc.if_else(pc.equal(words, ""), None, words).take(distinct.indices)
 
 
-def _match_columns(layout: Layout, first: Block, problems: Problems) -> list[str]:
+def _match_columns(shape: Shape, first: Block, problems: Problems) -> list[str]:
     """The file's column for each feature, or none when `input` holds them all."""
     present = feature_names(first)
     if "input" in first.columns:
         column = first.columns["input"]
-        if not layout.width and (is_list(column) or is_number(column)):
+        if shape.width == len(shape.categories) == 1:
+            return ["input"]
+        if not shape.width and (is_list(column) or is_number(column)):
             raise problems.error("the inputs are numbers, but the reference holds text")
-        if layout.width and not layout.categories and not holds_lists(column):
-            raise problems.error(f"the inputs are not lists of {layout.width} numbers")
+        if shape.width and not shape.categories and not holds_lists(column):
+            raise problems.error(f"the inputs are not lists of {shape.width} numbers")
         return []
-    if not layout.width:
+    if not shape.width:
         raise problems.error("the reference holds text, but there is no column `input`")
-    if not layout.names:
-        if len(present) != layout.width:
+    if not shape.names:
+        if len(present) != shape.width:
             raise problems.error(
-                f"the reference has {layout.width} unnamed features, but there is no column "
+                f"the reference has {shape.width} unnamed features, but there is no column "
                 f"`input` and there are {len(present)} other columns: {listed(present)}"
             )
         return present
     known = {folded(name) for name in first.columns}
-    if absent := [name for name in layout.names if folded(name) not in known]:
+    if absent := [name for name in shape.names if folded(name) not in known]:
         raise problems.error(f"these columns of the reference are missing: {listed(absent)}")
-    return list(layout.names)
+    return list(shape.names)

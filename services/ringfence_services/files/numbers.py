@@ -19,7 +19,7 @@ _SPELLING = {
     r"(e[+-]?\d+)?$"
     for mark, other in (".,", ",.")
 }
-_LIST = r"(?is)^\s*([\[({][\s\[(]*([-+.\d\])}]|\"[-\d]|nan|null|none).*|[-+.\d][-+.\de\s,;|]*)$"
+_LIST = r"""^([][(){}"',;|\s\d.e+-]|nan|null|none|inf(inity)?|true|false)+$"""
 
 
 class AmbiguousNumber(Exception):
@@ -48,7 +48,7 @@ def count_numbers(column: pa.Array) -> tuple[int, int]:
 def holds_lists(column: pa.Array) -> bool:
     if is_list(column) or is_number(column):
         return True
-    text = tidy(as_text(column[:200])).drop_null()
+    text = tidy(as_text(column[:50])).drop_null()
     return 2 * _matches(text, _LIST).sum() > len(text)
 
 

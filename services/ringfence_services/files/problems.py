@@ -26,9 +26,12 @@ def listed(names: Sequence[str], limit: int = 8) -> str:
 
 
 class Problems:
-    def __init__(self, path: str | Path) -> None:
+    def __init__(self, path: str | Path, unit: str = "line") -> None:
         self.path = path
-        self.unit = "line"  # binary formats count rows
+        self.unit = unit  # binary formats count rows
+        self.start_over()
+
+    def start_over(self) -> None:
         self.kept = 0
         self.skipped = 0
         self.notes: list[str] = []
@@ -60,6 +63,8 @@ class Problems:
         if self.skipped > tolerated:
             first = "\n  ".join(self.examples[:3])
             raise self.error(f"{self.skipped:,} of {total:,} rows cannot be read:\n  {first}")
+        if finished and not total:
+            raise self.error("the file has no rows")
 
     def show(self) -> None:
         for note in self.notes:

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ringfence_services.files.blocks import ROLES, Block
+from ringfence.monitor.layout import TextLayout
+from ringfence_services.files.blocks import ROLES, Block, is_list
 from ringfence_services.files.numbers import count_numbers, holds_lists, split_lists
 from ringfence_services.files.problems import Problems, quoted
 
@@ -19,7 +20,7 @@ _ROW_INDEX = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 
 
 @dataclass(frozen=True)
-class Layout:
+class Shape:
     """Text (no width), a list of numbers (no names), or named features."""
 
     width: int = 0
@@ -27,14 +28,14 @@ class Layout:
     categories: frozenset[int] = frozenset()  # places of the features that are not numbers
 
     @classmethod
-    def of(cls, space: "Space") -> "Layout":
-        if space.kind == "text":
-            return cls()
-        categories = frozenset(np.flatnonzero(space.categorical).tolist())
-        return cls(space.inputs, tuple(space.columns), categories)
+    def of(cls, space: "Space") -> "Shape":
+        layout = space.layout
+        if isinstance(layout, TextLayout):
+            return cls(1, layout.names, frozenset({0})) if layout.names else cls()
+        return cls(layout.width, layout.names, frozenset(layout.levels))
 
     @classmethod
-    def infer(cls, block: Block, problems: Problems) -> "Layout":
+    def infer(cls, block: Block, problems: Problems) -> "Shape":
         if "input" in block.columns:
             if not holds_lists(block.columns["input"]):
                 return cls()
@@ -45,7 +46,10 @@ class Layout:
             raise problems.error("there is no column `input`, and no other column to be a feature")
         categories = set()
         for place, name in enumerate(names):
-            numbers, others = count_numbers(block.columns[name][: CELLS_EXAMINED // len(names)])
+            column = block.columns[name][: CELLS_EXAMINED // len(names) + 20]
+            if is_list(column) or (str(column[0]).startswith("[") and holds_lists(column)):
+                raise problems.error(f"column {quoted(name)} holds lists; name it `input`")
+            numbers, others = count_numbers(column)
             if others > numbers or others > max(2, STRAY_SHARE * numbers):
                 categories.add(place)
                 if numbers > others:

@@ -1,0 +1,136 @@
+"""A query log of any size, as chunks of rows in time order."""
+
+from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ringfence.keys import Key
+from ringfence.monitor.space import Space
+from ringfence.queries import Inputs
+from ringfence_services.files.blocks import SIGNALS, Block, as_text, blank
+from ringfence_services.files.features import FeatureReader
+from ringfence_services.files.ordering import SortedRows, in_order, join
+from ringfence_services.files.problems import Problems, Screen, listed
+from ringfence_services.files.shape import Shape
+from ringfence_services.files.source import Source
+from ringfence_services.files.times import DateOrder, TimeReader
+
+MEMORY = 256 << 20
+CHUNK_ROWS = 4096
+CHUNK_VALUES = 4_000_000
+
+
+class LogChunk(NamedTuple):
+    """Names and signals are object arrays of str, with "" for one that is missing."""
+
+    ts: np.ndarray  # float64 seconds since the epoch
+    account: np.ndarray
+    inputs: Inputs
+    ip: np.ndarray
+    user_agent: np.ndarray
+    org: np.ndarray
+
+    def signals(self, key: Key) -> np.ndarray:
+        hashes = chain.from_iterable(map(key.signals, self.ip.tolist(), self.user_agent.tolist()))
+        return np.fromiter(hashes, np.uint64, 3 * len(self.ts)).reshape(-1, 3)
+
+
+class Log:
+    """Parquet that is in time order streams from the file. Anything else is parsed once and
+    sorted, on disk if it is larger than `memory`. Rows with equal times keep their order.
+    """
+
+    def __init__(
+        self,
+        path: str | Path,
+        space: Space | None = None,
+        *,
+        columns: Mapping[str, str] | None = None,
+        date_order: DateOrder | None = None,
+        memory: int = MEMORY,
+        on_read: Callable[[int], object] = lambda rows: None,
+    ) -> None:
+        self._source = Source(path, columns)
+        self._date_order = date_order
+        self.problems = self._source.problems
+        self._shape = space and Shape.of(space)
+        self._features: FeatureReader | None = None
+        self._sorted: SortedRows | None = None
+        self.rows = self._count_if_in_order() if self._source.is_parquet else 0
+        if not self.rows:
+            self._sorted = SortedRows(self._parse(on_read), memory)
+            self.rows = self.problems.kept
+
+    def __iter__(self) -> Iterator[LogChunk]:
+        """Chunks are cut by row count, so every format of one log gives the same chunks."""
+        held: list[pa.Table] = []
+        count = 0
+        for table in self._sorted or self._parse(lambda rows: None):
+            assert self._features
+            size = int(np.clip(CHUNK_VALUES // max(self._features.shape.width, 1), 1, CHUNK_ROWS))
+            held.append(table)
+            count += len(table)
+            if count >= size:
+                whole = join(held)
+                for start in range(0, count - size + 1, size):
+                    yield self._chunk(whole.slice(start, size))
+                held, count = [whole.slice(count - count % size)], count % size
+        if count:
+            yield self._chunk(join(held))
+
+    def _chunk(self, table: pa.Table) -> LogChunk:
+        assert self._features
+        account, *signals = (_strings(table[name]) for name in ("account", *SIGNALS))
+        return LogChunk(table["ts"].to_numpy(), account, self._features.inputs(table), *signals)
+
+    def _count_if_in_order(self) -> int:
+        """Reads the one column, which is cheap in Parquet."""
+        times, count, latest = TimeReader(self._date_order), 0, 0.0
+        for block in self._source.blocks(only={"ts"}):
+            screen = Screen(block.lines, Problems(self.problems.path, "row"))
+            ts = np.r_[latest, times.read(block.get("ts"), screen)[screen.good]]
+            if not in_order(ts):
+                return 0
+            count, latest = count + len(ts) - 1, ts[-1]
+        return count
+
+    def _parse(self, on_read: Callable[[int], object]) -> Iterator[pa.Table]:
+        problems, times = self.problems, TimeReader(self._date_order)
+        problems.start_over()
+        for block in self._source.blocks():
+            self._features = self._features or self._begin(block)
+            screen = Screen(block.lines, problems)
+            columns = {"ts": times.read(block.get("ts"), screen)}
+            columns |= {name: as_text(block.get(name)) for name in ("account", *SIGNALS)}
+            screen.reject(blank(columns["account"]), lambda _: "the account is empty")
+            yield screen.keep(columns | self._features.read(block, screen))
+            on_read(len(block.lines))
+        problems.check(finished=True)
+
+    def _begin(self, block: Block) -> FeatureReader:
+        for role in ("ts", "account"):
+            if role not in block.columns:
+                raise self.problems.error(
+                    f"there is no column `{role}` among {listed(list(block.columns))}; "
+                    f"if it has another name, pass --column {role}=NAME"
+                )
+        if self._shape:
+            return FeatureReader(self._shape, block, self.problems)
+        by_name = Block(dict(sorted(block.columns.items())), block.lines)
+        return FeatureReader(Shape.infer(by_name, self.problems), block, self.problems)
+
+
+def read_log(path: str | Path, space: Space | None = None) -> Iterator[LogChunk]:
+    """With a `space`, only its features are read. Skipped rows are shown at the end."""
+    log = Log(path, space)
+    yield from log
+    log.problems.show()
+
+
+def _strings(column: pa.ChunkedArray) -> np.ndarray:
+    distinct = column.combine_chunks().fill_null("").dictionary_encode()
+    return distinct.dictionary.to_numpy(zero_copy_only=False)[distinct.indices.to_numpy()]

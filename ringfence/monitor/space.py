@@ -65,6 +65,16 @@ class Space(msgspec.Struct, frozen=True, eq=False):
         return self.layout.names
 
     @property
+    def inputs(self) -> int:
+        """Values in a flattened row; 0 for text."""
+        return 0 if isinstance(self.layout, TextLayout) else self.layout.width
+
+    @property
+    def categorical(self) -> tuple[bool, ...]:
+        levels = {} if isinstance(self.layout, TextLayout) else self.layout.levels
+        return tuple(at in levels for at in range(self.inputs))
+
+    @property
     def width(self) -> int:
         return int(self.axes.shape[1]) + 1
 

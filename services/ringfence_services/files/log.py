@@ -20,7 +20,7 @@ from ringfence_services.files.source import Source
 from ringfence_services.files.times import DateOrder, TimeReader
 
 MEMORY = 256 << 20
-CHUNK_ROWS = 4096
+LEAST_CHUNK_ROWS, MOST_CHUNK_ROWS = 128, 8192
 CHUNK_VALUES = 4_000_000
 
 
@@ -66,21 +66,23 @@ class Log:
             self.rows = self.problems.kept
 
     def __iter__(self) -> Iterator[LogChunk]:
-        """Chunks are cut by row count, so every format of one log gives the same chunks."""
+        """Chunks start small and grow. The cuts depend on neither the format nor later rows."""
         held: list[pa.Table] = []
-        count = 0
+        count = done = 0
         for table in self._sorted or self._parse(lambda rows: None):
-            assert self._features
-            size = int(np.clip(CHUNK_VALUES // max(self._features.shape.width, 1), 1, CHUNK_ROWS))
             held.append(table)
             count += len(table)
-            if count >= size:
+            while count >= (size := self._chunk_rows(done)):
                 whole = join(held)
-                for start in range(0, count - size + 1, size):
-                    yield self._chunk(whole.slice(start, size))
-                held, count = [whole.slice(count - count % size)], count % size
+                yield self._chunk(whole.slice(0, size))
+                held, count, done = [whole.slice(size)], count - size, done + size
         if count:
             yield self._chunk(join(held))
+
+    def _chunk_rows(self, done: int) -> int:
+        assert self._features
+        widest = CHUNK_VALUES // max(self._features.shape.width, 1) + 1
+        return min(max(done // 8, LEAST_CHUNK_ROWS), MOST_CHUNK_ROWS, widest)
 
     def _chunk(self, table: pa.Table) -> LogChunk:
         assert self._features

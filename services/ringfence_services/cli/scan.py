@@ -1,0 +1,76 @@
+"""`ringfence scan`: find coalitions in a query log."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+import msgspec
+
+from ringfence_schemas.policy import Policy
+from ringfence_services.cli.fit import add_encoder, check_output
+from ringfence_services.cli.options import read_settings
+
+COLUMNS = ("ts", "account", "input", "ip", "user_agent", "org")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("log", metavar="LOG", help="Parquet, JSON Lines or CSV, compressed or not")
+    parser.add_argument(
+        "--reference",
+        metavar="FILE",
+        help="ordinary inputs, or a profile (default: learn a profile from the start of the log)",
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
+    parser.add_argument("--html", metavar="FILE", help="also write a self-contained report")
+    parser.add_argument("--plan", metavar="N", help="queries at which knowledge is one half")
+    parser.add_argument("--key-file", metavar="FILE", help="hash with a deployment's secret key")
+    add_encoder(parser)
+    add_log_arguments(parser)
+
+
+def add_log_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--column",
+        action="append",
+        type=_renaming,
+        metavar="ROLE=NAME",
+        help=f"the log's own name for one of {', '.join(COLUMNS)}",
+    )
+    parser.add_argument("--date-order", choices=("dmy", "mdy"), help="how to read 01/02/2027")
+
+
+def _renaming(text: str) -> tuple[str, str]:
+    role, _, name = text.partition("=")
+    if role not in COLUMNS or not name:
+        raise argparse.ArgumentTypeError(f"expected ROLE=NAME, with one of {', '.join(COLUMNS)}")
+    return role, name
+
+
+def run(args: argparse.Namespace) -> None:
+    from ringfence.keys import Key
+    from ringfence_services.files.reference import load_profile
+    from ringfence_services.scan.replay import PUBLIC_KEY, scan_log
+    from ringfence_services.scan.table import describe
+
+    plan = read_settings(args, Policy).plan
+    page = args.html and check_output(args.html, args.log, args.reference, args.key_file)
+    findings = scan_log(
+        args.log,
+        load_profile(args.reference, args.encoder) if args.reference else None,
+        key=Key(Path(args.key_file).read_bytes().strip() if args.key_file else PUBLIC_KEY),
+        plan=plan,
+        encoder=args.encoder,
+        columns=dict(args.column or ()),
+        date_order=args.date_order,
+    )
+    if page:
+        from ringfence_services.console.report import render_report
+
+        page.write_bytes(render_report(findings, Path(args.log).name).encode(errors="replace"))
+        print(f"wrote {page}", file=sys.stderr)
+    if args.json:
+        print(json.dumps(msgspec.to_builtins(findings)))
+    else:
+        text = "\n".join(describe(findings))
+        print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))

@@ -1,0 +1,1 @@
+"""Runs a query log through the same core that guards live traffic."""

@@ -1,0 +1,1 @@
+"""Pages for people: the console, and the reports that share its look."""

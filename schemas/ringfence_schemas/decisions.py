@@ -7,9 +7,7 @@ import msgspec
 
 EvidenceKind = Literal["overlap", "deviation", "timing", "gateway", "operator"]
 Status = Literal["clear", "suspected", "linked", "exempt"]
-AlertKind = Literal[
-    "suspected", "linked", "merged", "split", "retracted", "budget", "drift", "gap", "failures"
-]
+AlertKind = Literal["suspected", "linked", "merged", "split", "retracted", "budget", "drift", "gap"]
 
 
 def iso(ts: float) -> str:

@@ -4,9 +4,10 @@ Each origin numbers its events in rising order. They must arrive in that order, 
 `seq` is not above the last seen is a duplicate. No event holds a raw input or output.
 """
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
+from msgspec import Meta
 
 from ringfence_schemas import codec
 from ringfence_schemas.policy import Certified, Policy
@@ -14,6 +15,8 @@ from ringfence_schemas.policy import Certified, Policy
 VERSION = 1
 BOOT_SHIFT = 40  # seq >> BOOT_SHIFT is the number of the origin's boot
 
+Amount = Annotated[float, Meta(ge=0, le=1e300)]
+Signal = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Pool = Literal["service", "service-reserve", "off-support", "off-support-reserve"]
 Budget = Literal["", "account", "coalition", "off-support", "service"]
 Outcome = Literal[
@@ -23,13 +26,13 @@ Outcome = Literal[
     "refused",  # 429
     "too-large",  # 413
     "unavailable",  # 503
-    "failed",  # the upstream failed: charged only under a certified protection
+    "failed",  # the upstream failed: refunded (a certified protection answers regardless)
 ]
 
 
 class _Event(msgspec.Struct, kw_only=True, omit_defaults=True, tag_field="type", gc=False):
     seq: int = 0
-    ts: float  # seconds since the epoch
+    ts: Annotated[float, Meta(ge=0, le=1e11)]  # seconds since the epoch
 
 
 class Register(_Event, kw_only=True, tag="register"):
@@ -41,7 +44,7 @@ class Register(_Event, kw_only=True, tag="register"):
     policy: Policy
     certified: Certified | None = None
     shadow: bool = False
-    replaces: str = ""  # id of the profile that this one is meant to take over from
+    replace: bool = False  # take over from another key or profile, instead of being rejected
 
 
 class Request(_Event, kw_only=True, tag="request"):
@@ -50,19 +53,19 @@ class Request(_Event, kw_only=True, tag="request"):
     id: str
     model: str
     account: str
-    rows: int
+    rows: Annotated[int, Meta(ge=0, le=2**32 - 1)]
     outcome: Outcome = "answered"
     org: str = ""
-    plan: float = 0.0  # 0 is the default plan
-    signals: tuple[int, int, int] = (0, 0, 0)  # keyed hashes: network, client, payment; 0 is none
-    noise: float = 0.0
-    precision: float = 0.0
+    plan: Amount = 0.0  # 0 is the default plan
+    signals: tuple[Signal, Signal, Signal] = (0, 0, 0)  # keyed network, client and payment
+    noise: Amount = 0.0
+    precision: Amount = 0.0
     budget: Budget = ""  # the most used budget, which set the noise or refused the call
     used: float = 0.0  # its used share
     shadow: bool = False  # the client got the upstream's bytes; `outcome` is what would have been
     flips: int = 0  # shadow only: rows whose label the mechanism would have changed
     offline: bool = False  # served under local limits while the coordinator was out of reach
-    overdraft: dict[Pool, float] = {}  # precision spent offline without a lease
+    overdraft: dict[Pool, Amount] = {}  # precision spent offline without a lease
     profile: str = ""
     coords: bytes = b""  # float32, rows x the profile's width
     traits: bytes = b""  # rows of the profile's trait dtype
@@ -75,16 +78,16 @@ class LeaseRequest(_Event, kw_only=True, tag="lease-request"):
     id: str
     model: str
     period: int
-    amount: float
-    least: float = 0.0  # anything less is of no use
+    amount: Amount
+    least: Amount = 0.0  # anything less is of no use
     pool: Pool | None = None
     holder: str = ""
-    plan: float = 0.0
+    plan: Amount = 0.0
 
 
 class LeaseReturn(_Event, kw_only=True, tag="lease-return"):
     id: str
-    unspent: float
+    unspent: Amount
 
 
 class Command(_Event, kw_only=True, tag="command"):
@@ -94,20 +97,23 @@ class Command(_Event, kw_only=True, tag="command"):
     action: Literal["link", "unlink", "exempt", "unexempt", "grant", "erase"]
     accounts: tuple[str, ...]
     model: str = ""  # grant only; empty is every model
-    amount: float = 0.0  # grant only: equivalent queries added for the current period
+    amount: Amount = 0.0  # grant only: equivalent queries added for the current period
     operator: str = ""
     reason: str = ""
 
 
 class Survey(msgspec.Struct, frozen=True):
-    """The coordinator's question to the Monitor: what do these accounts know together?"""
+    """The coordinator's question to the Monitor: what do these accounts know together?
+
+    With no `group`, it asks about the whole service.
+    """
 
     model: str
     period: int
     group: str
     epoch: int
     accounts: tuple[str, ...]
-    plan: float
+    plan: Amount
     rows: int
 
 
@@ -116,7 +122,7 @@ class Measurement(_Event, kw_only=True, tag="measurement"):
 
     survey: Survey
     knowledge: float
-    equivalent: float
+    equivalent: Amount
 
 
 Event = Register | Request | LeaseRequest | LeaseReturn | Command | Measurement

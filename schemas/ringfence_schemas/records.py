@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 
 from ringfence_schemas import codec
-from ringfence_schemas.decisions import Alert, Decision
+from ringfence_schemas.decisions import Alert, Decision, EvidenceKind
 from ringfence_schemas.events import Command, Request
 from ringfence_schemas.updates import PoolLevel
 
@@ -26,6 +26,16 @@ class Reading(msgspec.Struct, frozen=True):
     precision: float
 
 
+class Edge(msgspec.Struct, frozen=True):
+    """An edge of a coalition's graph. All are recorded anew when it has grown by a quarter."""
+
+    coalition: str
+    a: str  # accounts
+    b: str
+    kind: EvidenceKind
+    strength: float
+
+
 class Record(msgspec.Struct, kw_only=True, omit_defaults=True):
     """A replay gives the same rows again, so the history must keep each one once."""
 
@@ -37,6 +47,7 @@ class Record(msgspec.Struct, kw_only=True, omit_defaults=True):
     alerts: list[Alert] = []
     readings: list[Reading] = []
     pools: list[PoolLevel] = []
+    edges: list[Edge] = []
 
     def to_bytes(self) -> bytes:
         return codec.pack("record", VERSION, self)

@@ -27,12 +27,13 @@ class Standing(msgspec.Struct, array_like=True, gc=False):
     model: str
     period: int
     group: str
-    plan: float = 0.0  # the largest among its members; 0 is the default plan
+    plan: float = 0.0  # the largest among its members
     granted: float = 0.0
     rows: int = 0
     off_support: int = 0
     equivalent: float = 0.0
     precision: float = 0.0
+    held: float = 0.0  # rows leased to replicas for large batches
     surveying: bool = False  # a measurement is on its way and may lower `equivalent`
 
 
@@ -52,12 +53,13 @@ class Update(msgspec.Struct, kw_only=True, omit_defaults=True):
     settled: dict[str, int] = {}  # origin -> the last seq that these figures include
     groups: dict[str, str] = {}  # actor -> its coalition's group, or "" for none
     exempt: dict[str, bool] = {}
-    established: dict[str, bool] = {}
-    erased: list[str] = []
+    first_seen: dict[str, float] = {}  # of actors that have sent enough to become established
+    erased: list[str] = []  # actors
     standings: list[Standing] = []
     pools: list[PoolLevel] = []
     leases: list[Lease] = []
-    welcomed: dict[str, int] = {}  # origin -> seq of a Register that is now answered in full
+    # Origin -> seq of its Register. Such an update holds the whole state, for those origins only.
+    welcomed: dict[str, int] = {}
     rejected: dict[str, tuple[int, str]] = {}  # origin -> seq of a Register, and why not
 
     def to_bytes(self) -> bytes:

@@ -29,3 +29,15 @@ class Queries:
 
     def __len__(self) -> int:
         return len(self.ts)
+
+    def select(self, rows: np.ndarray) -> "Queries":
+        return Queries(
+            self.model,
+            self.ts[rows],
+            self.account[rows],
+            self.signals[rows],
+            self.noise[rows],
+            self.coords[rows],
+            self.traits[rows],
+            self.off_support[rows],
+        )

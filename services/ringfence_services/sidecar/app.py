@@ -1,0 +1,155 @@
+"""Puts a sidecar together, runs it until it is told to stop, and stops it cleanly."""
+
+import asyncio
+import gc
+import json
+import logging
+import signal
+from collections.abc import Awaitable, Mapping
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from ringfence.keys import Key
+from ringfence.privacy.mechanism import Mechanism
+from ringfence.privacy.outputs import parse_output
+from ringfence.protection import ProtectedModel
+from ringfence_schemas.errors import InputError
+from ringfence_schemas.link import Link
+from ringfence_services.files.reference import load_profile
+from ringfence_services.sidecar.admin import Admin, Sql
+from ringfence_services.sidecar.capture import Capture
+from ringfence_services.sidecar.embedded.link import EmbeddedLink
+from ringfence_services.sidecar.frames import replace_file
+from ringfence_services.sidecar.front.server import serve_front
+from ringfence_services.sidecar.home import Home
+from ringfence_services.sidecar.replica import Replica, ServedModel
+from ringfence_services.sidecar.settings import Config, ModelConfig
+from ringfence_services.sidecar.uplink import Uplink
+
+EMBEDDED_PATIENCE = 10.0
+EMBEDDED_START_SECONDS = 600.0  # it may have a large ledger to read back
+CLUSTER_START_SECONDS = 8.0  # then it starts without Kafka, and stops if it is rejected later
+STOP_SECONDS = 10.0
+
+log = logging.getLogger(__name__)
+
+
+async def run(config: Config) -> None:
+    settings, sole = config.sidecar, not config.kafka.kafka
+    home = Home(Path(settings.data_dir))
+    async with AsyncExitStack() as stack:
+        link, sql = _connect(config, home, stack)
+        key = home.key(settings.key_file)
+        models = {m.settings.model: _load(m, key, settings.shadow) for m in config.models}
+        threadpool_limits(1)  # from here on, the matrices are too small to share out
+        uplink = Uplink(
+            home,
+            {name: model.protected for name, model in models.items()},
+            shadow=settings.shadow,
+            replace=sole or settings.replace,
+            spool_bytes=int(settings.spool_mb * 2**20),
+        )
+        patience = EMBEDDED_PATIENCE if sole else settings.patience
+        replica = Replica(models, key, uplink, sole=sole, shadow=settings.shadow, patience=patience)
+        replica.on_inputs = Capture(Path(settings.capture)) if settings.capture else None
+        admin = Admin(replica, settings.token or home.secret("admin-token"), sql)
+        admin_url = await stack.enter_async_context(
+            admin.serve(settings.admin_host, settings.admin_port)
+        )
+        replace_file(home.folder / "admin-url", admin_url.encode())
+        stack.callback((home.folder / "admin-url").unlink, missing_ok=True)
+
+        watch = Watch(stack, link.run(uplink.journal, uplink.deliver), uplink.maintain())
+        watch.add(uplink.rejection)
+        stack.push_async_callback(_return_leases, uplink, watch)
+        await watch.until(uplink.settle(EMBEDDED_START_SECONDS if sole else CLUSTER_START_SECONDS))
+        async with serve_front(replica, config.front, config.plans) as url:
+            for name, model in models.items():
+                fields = {"model": name, "guarantee": model.mechanism.describe()}
+                log.info("protecting %s", name, extra={"fields": fields})
+            gc.freeze()
+            admin.ready = True
+            print(json.dumps({"url": url, "admin_url": admin_url}), flush=True)
+            await watch.until(asyncio.Event().wait())
+            admin.ready = False
+
+
+class Watch:
+    """Runs the tasks that the sidecar cannot do without, and listens for a signal to stop."""
+
+    def __init__(self, stack: AsyncExitStack, *work: Awaitable[None]) -> None:
+        self._tasks = [asyncio.ensure_future(part) for part in work]
+        self._stop = asyncio.Event()
+        self._tasks.append(asyncio.ensure_future(self._stopped()))
+        stack.push_async_callback(self._cancel)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, self._stop.set)
+
+    @property
+    def linked(self) -> bool:
+        return not self._tasks[0].done()
+
+    def add(self, failure: asyncio.Future[None]) -> None:
+        self._tasks.append(failure)
+
+    async def until(self, awaited: Awaitable[object]) -> None:
+        """Returns early on a signal, and raises what any vital task has raised."""
+        task = asyncio.ensure_future(awaited)
+        await asyncio.wait([task, *self._tasks], return_when=asyncio.FIRST_COMPLETED)
+        task.cancel()
+        for vital in self._tasks:
+            if vital.done():
+                vital.result()
+
+    async def _stopped(self) -> None:
+        await self._stop.wait()
+
+    async def _cancel(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+
+def _connect(config: Config, home: Home, stack: AsyncExitStack) -> tuple[Link, Sql]:
+    if not config.kafka.kafka:
+        days, level = config.clickhouse.retention_days, config.sidecar.log_level
+        embedded = EmbeddedLink(home.folder, days, level)
+        stack.callback(embedded.stop)
+        return embedded, embedded.query
+
+    from ringfence_streams.link import KafkaLink
+
+    from ringfence_services.history.store import History
+
+    history = History.server(config.clickhouse) if config.clickhouse.clickhouse else None
+
+    async def query(sql: str, params: Mapping[str, Any]) -> Any:
+        if history is None:
+            raise InputError("start this replica with --clickhouse to let it read the history")
+        return await asyncio.to_thread(history.query, sql, params)
+
+    return KafkaLink(config.kafka), query
+
+
+def _load(config: ModelConfig, key: Key, shadow: bool) -> ServedModel:
+    settings = config.settings
+    outputs = dict(map(parse_output, settings.output))
+    profile = load_profile(settings.reference, settings.encoder)
+    head = Path(config.mechanism.head).read_bytes() if config.mechanism.head else None
+    mechanism = Mechanism(outputs, profile.space, key, config.mechanism, settings.model, head=head)
+    if shadow and mechanism.certified:
+        raise InputError("--shadow relays raw outputs, so it cannot go with a certified protection")
+    protected = ProtectedModel(settings.model, profile, mechanism, config.policy, key)
+    return ServedModel(protected, outputs, settings.upstream, config.table)
+
+
+async def _return_leases(uplink: Uplink, watch: Watch) -> None:
+    """Whatever does not get through now stays in the spool for the next boot."""
+    uplink.mirror.close(uplink.now())
+    uplink.flush()
+    if watch.linked and not uplink.stalled:
+        await uplink.settle(STOP_SECONDS)
+    await uplink.tidy(roll=True)

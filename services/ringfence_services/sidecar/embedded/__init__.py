@@ -1,0 +1,1 @@
+"""The whole loop without Kafka: a child process, so that linking never delays a request."""

@@ -1,0 +1,74 @@
+"""The sidecar's data directory: its identity, its secrets, and its copy of the ledger."""
+
+import secrets
+from pathlib import Path
+
+from ringfence.keys import Key
+from ringfence.policy.mirror import Mirror
+from ringfence_schemas import codec
+from ringfence_schemas.updates import Update
+from ringfence_services.sidecar.frames import FrameLog, frame, lock, read_frames, replace_file
+
+IDENTITY, IDENTITY_VERSION = "identity", 1
+LEAST_COMPACTION_BYTES = 4 * 2**20
+
+
+class Home:
+    """Opening it counts a new boot, which is what ties a lease to one run of one replica."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        lock(folder, patience=3)
+        path = folder / IDENTITY
+        self.origin, self.boot = secrets.token_hex(6), 0
+        if path.exists():
+            stored = codec.unpack(IDENTITY, IDENTITY_VERSION, path.read_bytes(), tuple[str, int])
+            self.origin, self.boot = stored
+        self.boot += 1
+        replace_file(path, codec.pack(IDENTITY, IDENTITY_VERSION, (self.origin, self.boot)))
+
+    def key(self, key_file: str) -> Key:
+        secret = Path(key_file).read_bytes() if key_file else self.secret("key").encode()
+        return Key(secret.strip())
+
+    def secret(self, name: str) -> str:
+        path = self.folder / name
+        if not path.exists():
+            replace_file(path, secrets.token_hex(32).encode())
+        return path.read_text().strip()
+
+
+class SavedMirror:
+    """Lets a replica that restarts while the ledger is out of reach still know who spent what."""
+
+    def __init__(self, path: Path, mirror: Mirror) -> None:
+        self._path, self._mirror = path, mirror
+        end = 0
+        for payload, end in read_frames(path):  # noqa: B007
+            mirror.load(Update.from_bytes(payload))
+        self._log = FrameLog(path, end)
+        self._compact_size = end
+        self._whole = True
+
+    @property
+    def untidy(self) -> bool:
+        """Whether the file has missed an update, or grown long enough to write afresh."""
+        return not self._whole or self._log.size > 3 * self._compact_size + LEAST_COMPACTION_BYTES
+
+    def append(self, update: Update) -> None:
+        try:
+            if self._whole:
+                self._log.append(update.to_bytes())
+        except OSError:
+            self._whole = False
+        self._whole &= not update.erased  # earlier updates name the erased accounts
+
+    def sync(self) -> None:
+        if not self.untidy:
+            self._log.sync()
+        else:
+            everything = frame(self._mirror.as_update().to_bytes())
+            replace_file(self._path, everything)
+            self._log.close()
+            self._log = FrameLog(self._path, len(everything))
+            self._compact_size, self._whole = len(everything), True

@@ -10,6 +10,7 @@ import jinja2
 from markupsafe import Markup
 
 from ringfence_schemas.decisions import iso
+from ringfence_services.cli.output import printable
 
 STYLE = files(__package__).joinpath("templates/style.css").read_text(encoding="utf-8")
 _STYLE_HASH = base64.b64encode(hashlib.sha256(STYLE.encode()).digest()).decode()
@@ -29,7 +30,12 @@ def renderer(package: str = __package__) -> Callable[..., str]:
         lstrip_blocks=True,
     )
     environment.globals |= {"style": Markup(STYLE), "content_policy": CONTENT_POLICY}
-    environment.filters |= {"number": number, "percent": percent, "when": when, "visible": visible}
+    environment.filters |= {
+        "number": number,
+        "percent": percent,
+        "when": when,
+        "visible": printable,
+    }
 
     def render(template: str, /, **values: Any) -> str:
         return environment.get_template(template).render(values)
@@ -49,13 +55,6 @@ def percent(share: float | None) -> str:
 
 def when(moment: float | str) -> str:
     return (moment if isinstance(moment, str) else iso(moment))[:19].replace("T", " ")
-
-
-def visible(text: str) -> str:
-    """Spells out characters that would be invisible, or would reorder the text around them."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 render = renderer()

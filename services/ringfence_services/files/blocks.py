@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +15,13 @@ MAX_LINE_BYTES = 64 << 20
 
 SIGNALS = ("ip", "user_agent", "org")
 ROLES = ("ts", "account", "input", "label", *SIGNALS)
+
+
+# On its first conversion Arrow imports pandas if it can, which costs more than a small scan.
+if "pandas" not in sys.modules:
+    sys.modules["pandas"] = None  # type: ignore[assignment]
+    pa.array([])
+    del sys.modules["pandas"]
 
 
 def folded(name: str) -> str:

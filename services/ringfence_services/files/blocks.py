@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -15,13 +14,6 @@ MAX_LINE_BYTES = 64 << 20
 
 SIGNALS = ("ip", "user_agent", "org")
 ROLES = ("ts", "account", "input", "label", *SIGNALS)
-
-
-# On its first conversion Arrow imports pandas if it can, which costs more than a small scan.
-if "pandas" not in sys.modules:
-    sys.modules["pandas"] = None  # type: ignore[assignment]
-    pa.array([])
-    del sys.modules["pandas"]
 
 
 def folded(name: str) -> str:

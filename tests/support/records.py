@@ -2,7 +2,7 @@
 
 from ringfence_schemas.decisions import Alert, AlertData, Allowance, Decision, Evidence, iso
 from ringfence_schemas.events import Command, Request
-from ringfence_schemas.records import Reading, Record
+from ringfence_schemas.records import Edge, Reading, Record
 from ringfence_schemas.updates import PoolLevel
 
 DAY = 86_400
@@ -34,7 +34,7 @@ def decision(ts, account, revision, status="linked", coalition="c-1", exhausted=
 
 def alert(ts, kind, subject, summary, **data):
     return Alert(
-        id=f"{kind}-{subject}-{ts:.0f}",
+        id=f"{kind}-{ts:.0f}",
         type=f"ringfence.{kind}.v1",
         subject=subject,
         time=iso(ts),
@@ -65,6 +65,10 @@ def ring_week():
                 Reading(MONDAY, "spam", "account", "ann", 1, 10, 0.1, 10.0, 25_000.0),
                 Reading(linked, "spam", "coalition", "c-1", 3, 30, 0.2, 30.0, 75_000.0),
                 Reading(linked, "spam", "service", "", 4, 40, 0.25, 40.0, 100_000.0),
+            ],
+            edges=[
+                Edge("c-1", "ann", "bob", "overlap", 9.0),
+                Edge("c-1", "bob", "cat", "timing", 7.0),
             ],
             pools=[PoolLevel("spam", 681, "service", 100_000.0, 900_000.0)],
         ),

@@ -1,6 +1,6 @@
 """What the history needs of ClickHouse, whether it is a server or runs in this process."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 Columns = Mapping[str, Sequence[Any]]
@@ -19,6 +19,12 @@ class Result(NamedTuple):
 
     columns: list[str]
     rows: list[list[Any]]
+
+    def dicts(self) -> list[dict[str, Any]]:
+        return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
+
+
+Query = Callable[[str, Mapping[str, Any]], Result]
 
 
 class Unavailable(ConnectionError):

@@ -5,88 +5,74 @@ names it by that digest too, because ClickHouse keeps the text of every mutation
 """
 
 import hashlib
+import logging
 import math
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import groupby
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 
-from ringfence_schemas.records import Record
+from ringfence_schemas.events import Command
 from ringfence_services.history.engine import Engine
 from ringfence_services.history.rows import Table, select_rows
 from ringfence_services.history.statements import literal
 
+log = logging.getLogger(__name__)
+
 ERASED = "[erased]"
-_DIGESTS_A_MUTATION = 1_000
+_VALUES_A_STATEMENT = 1_000
 _PATIENCE_SECONDS = 30
 
-# The column that says whom a row is about. Such a row goes whole.
-_OWNER = {
-    "raw_requests": "account",
-    "raw_readings": "name",
-    "raw_decisions": "account",
-    "raw_alerts": "subject",
+# Rows that are about one account go whole: the columns that name it, and which rows those are.
+_OWNED: dict[str, tuple[list[str], dict[str, str]]] = {
+    "raw_requests": (["account"], {}),
+    "raw_decisions": (["account"], {}),
+    "raw_edges": (["a", "b"], {}),
+    "raw_readings": (["name"], {"scope": "account"}),
+    "raw_alerts": (["subject"], {"kind": "budget", "coalition": ""}),
 }
-# The free text of tables that list accounts. Their rows stay, without the account.
+# Rows that list accounts stay, without the account. Their free text goes if it names the account.
 _FREE_TEXT = {"raw_alerts": "summary", "raw_actions": "reason"}
 
-Erased = Mapping[str, float]  # digest -> the last event time that is erased
+Tombstone = tuple[str, str]  # the erase command's id and the account's digest
 
 
 def _digest(account: str) -> str:
     return hashlib.sha256(account.encode()).hexdigest().upper()
 
 
-def _scrubbed(name: str, table: Table, erased: Erased) -> Table:
-    def gone(account: str, ts: float) -> bool:
-        return ts <= erased.get(_digest(account), -math.inf)
-
-    if name in _OWNER:
-        owners, times = table[_OWNER[name]], table["ts"]
-        scopes = table.get("scope")
-        kept = [
-            row
-            for row, owner in enumerate(owners)
-            if not gone(owner, times[row]) or (scopes and scopes[row] != "account")
-        ]
-        table = select_rows(table, kept)
-    if name in _FREE_TEXT:
-        texts = table[_FREE_TEXT[name]]
-        for row, (ts, accounts) in enumerate(zip(table["ts"], table["accounts"], strict=True)):
-            removed = {account for account in accounts if gone(account, ts)}
-            table["accounts"][row] = [account for account in accounts if account not in removed]
-            if any(account in texts[row] for account in removed):
-                texts[row] = ERASED
-    return table
+def _sets(values: Collection[str]) -> Iterable[str]:
+    spelt = [literal(value) for value in values]
+    for start in range(0, len(spelt), _VALUES_A_STATEMENT):
+        yield f"({', '.join(spelt[start : start + _VALUES_A_STATEMENT])})"
 
 
-def _mutations(digests: Sequence[str], until: float) -> Iterable[str]:
-    def named(column: str) -> str:
-        return f"hex(SHA256({column})) IN ({', '.join(map(literal, digests))})"
+def _owned_by(table: str, digests: str) -> str:
+    columns, only = _OWNED[table]
+    named = " OR ".join(f"hex(SHA256({column})) IN {digests}" for column in columns)
+    conditions = [f"{name} = {literal(value)}" for name, value in only.items()]
+    return " AND ".join([*conditions, f"({named})"])
 
-    in_time = f"ts <= {literal(until)}"
-    for table, owner in _OWNER.items():
-        scope = " AND scope = 'account'" if table == "raw_readings" else ""
-        yield f"ALTER TABLE {table} DELETE WHERE {in_time} AND {named(owner)}{scope}"
-    for table, text in _FREE_TEXT.items():
-        mentioned = f"arrayExists(a -> {named('a')} AND position({text}, a) > 0, accounts)"
-        yield (
-            f"ALTER TABLE {table} UPDATE {text} = {literal(ERASED)} WHERE {in_time} AND {mentioned}"
-        )
-        yield (
-            f"ALTER TABLE {table} UPDATE accounts = arrayFilter(a -> NOT {named('a')}, accounts) "
-            f"WHERE {in_time} AND arrayExists(b -> {named('b')}, accounts)"
-        )
+
+def wait_for_mutations(engine: Engine) -> None:
+    """ClickHouse finishes on its own any that outlast our patience."""
+    pending = "SELECT 1 FROM system.mutations WHERE database = currentDatabase() AND NOT is_done"
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while engine.execute(pending).rows:
+        if time.monotonic() > deadline:
+            log.warning("ClickHouse is still deleting rows: see system.mutations")
+            return
+        time.sleep(0.05)
 
 
 class Eraser:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._tombstones: dict[tuple[str, str], float] = {}  # (command, digest) -> until
-        self._erased: dict[str, float] = {}
+        self._tombstones: dict[Tombstone, float] = {}
+        self._until: dict[str, float] = {}  # digest -> the last event time that is erased
         self._latest = -math.inf
 
-    def refresh(self) -> list[tuple[str, str]]:
-        """Learn of erasures that another writer has made. Returns the new ones."""
+    def refresh(self) -> list[Tombstone]:
+        """Load the stored tombstones, which another writer may add to. Returns the new ones."""
         stored = "FROM erasures FINAL"
         if self._engine.execute(f"SELECT count() {stored}").rows == [[len(self._tombstones)]]:
             return []
@@ -94,49 +80,77 @@ class Eraser:
         new = {(c, d): until for c, d, until in rows if (c, d) not in self._tombstones}
         self._tombstones |= new
         for (_, digest), until in new.items():
-            self._erased[digest] = max(until, self._erased.get(digest, until))
+            self._until[digest] = max(until, self._until.get(digest, until))
             self._latest = max(self._latest, until)
         return list(new)
-
-    def bury(self, records: Sequence[Record]) -> list[tuple[str, str]]:
-        """Store a tombstone for each erase command, unless it has one. Returns them all."""
-        wanted = {
-            (command.id, _digest(account)): max(command.ts, record.ts)
-            for record in records
-            for command in record.commands
-            if command.action == "erase"
-            for account in command.accounts
-        }
-        new = [(*key, until) for key, until in wanted.items() if key not in self._tombstones]
-        if new:
-            columns = map(list, zip(*new, strict=True))
-            names = ("command", "digest", "until_ts")
-            self._engine.insert("erasures", dict(zip(names, columns, strict=True)))
-            self.refresh()
-        return list(wanted)
 
     def scrub(self, name: str, table: Table) -> Table:
         """`table` without what has been erased. Costs nothing for rows after the last erasure."""
         if min(table["ts"], default=math.inf) > self._latest:
             return table
-        return _scrubbed(name, table, self._erased)
+        if name in _OWNED:
+            columns, only = _OWNED[name]
+            kept = [
+                row
+                for row, ts in enumerate(table["ts"])
+                if not any(self._is_erased(table[column][row], ts) for column in columns)
+                or any(table[column][row] != value for column, value in only.items())
+            ]
+            table = select_rows(table, kept)
+        if name in _FREE_TEXT:
+            texts, lists = table[_FREE_TEXT[name]], table["accounts"]
+            for row, ts in enumerate(table["ts"]):
+                if self._names_erased(texts[row], lists[row], ts):
+                    texts[row] = ERASED
+                lists[row] = [other for other in lists[row] if not self._is_erased(other, ts)]
+        return table
 
-    def purge(self, tombstones: Iterable[tuple[str, str]]) -> None:
-        """Remove stored rows. ClickHouse finishes on its own if that outlasts our patience."""
-        ordered = sorted((self._tombstones[key], key[1]) for key in tombstones)
-        for until, group in groupby(ordered, key=lambda pair: pair[0]):
-            digests = [digest for _, digest in group]
-            for start in range(0, len(digests), _DIGESTS_A_MUTATION):
-                for mutation in _mutations(digests[start : start + _DIGESTS_A_MUTATION], until):
-                    self._engine.execute(mutation)
-        if ordered:
+    def erase(self, command: Command, now: float) -> None:
+        """Carry out `command`. A replay of it spares what the accounts have done since."""
+        digests = sorted(set(map(_digest, command.accounts)))
+        if new := [digest for digest in digests if (command.id, digest) not in self._tombstones]:
+            # The clocks of other replicas and of published logs may be ahead of the command's.
+            newest = [
+                ts
+                for table in _OWNED
+                for some in _sets(new)
+                for (ts,) in self._engine.execute(
+                    f"SELECT max(ts) FROM {table} WHERE {_owned_by(table, some)}"
+                ).rows
+            ]
+            until = max(command.ts, now, *newest)
+            self._engine.insert(
+                "erasures",
+                {"command": [command.id] * len(new), "digest": new, "until_ts": [until] * len(new)},
+            )
+        self.purge([(command.id, digest) for digest in digests] + self.refresh())
+
+    def purge(self, tombstones: Iterable[Tombstone]) -> None:
+        """Remove the stored rows that `tombstones` cover."""
+        by_time = defaultdict(set)
+        for command, digest in tombstones:
+            by_time[self._tombstones[command, digest]].add(digest)
+        for until, digests in by_time.items():
+            for some in _sets(digests):
+                self._mutate(some, f"ts <= {literal(until)}")
+        if by_time:
             wait_for_mutations(self._engine)
 
+    def _mutate(self, digests: str, in_time: str) -> None:
+        execute = self._engine.execute
+        for table in _OWNED:
+            execute(f"ALTER TABLE {table} DELETE WHERE {in_time} AND {_owned_by(table, digests)}")
+        listed = f"{in_time} AND arrayExists(a -> hex(SHA256(a)) IN {digests}, accounts)"
+        others = f"arrayFilter(b -> hex(SHA256(b)) NOT IN {digests}, accounts)"
+        for table, text in _FREE_TEXT.items():
+            rows = execute(f"SELECT id, {text}, accounts, ts FROM {table} WHERE {listed}").rows
+            for ids in _sets({row[0] for row in rows if self._names_erased(*row[1:])}):
+                execute(f"ALTER TABLE {table} UPDATE {text} = {literal(ERASED)} WHERE id IN {ids}")
+            if rows:
+                execute(f"ALTER TABLE {table} UPDATE accounts = {others} WHERE {listed}")
 
-def wait_for_mutations(engine: Engine) -> None:
-    pending = (
-        "SELECT count() FROM system.mutations WHERE database = currentDatabase() AND NOT is_done"
-    )
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while engine.execute(pending).rows not in ([[0]], []) and time.monotonic() < deadline:
-        time.sleep(0.05)
+    def _is_erased(self, account: str, ts: float) -> bool:
+        return ts <= self._until.get(_digest(account), -math.inf)
+
+    def _names_erased(self, text: str, accounts: Iterable[str], ts: float) -> bool:
+        return any(account in text and self._is_erased(account, ts) for account in accounts)

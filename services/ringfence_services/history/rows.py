@@ -92,6 +92,14 @@ def _pools(records: Sequence[Record]) -> Table:
     }
 
 
+def _edges(records: Sequence[Record]) -> Table:
+    edges = [edge for record in records for edge in record.edges]
+    return {
+        **_copied(edges, "coalition a b kind strength"),
+        "ts": [record.ts for record in records for _ in record.edges],
+    }
+
+
 def tables_of(records: Sequence[Record]) -> dict[str, Table]:
     def every(field: str) -> list[Any]:
         return [item for record in records for item in getattr(record, field)]
@@ -102,6 +110,7 @@ def tables_of(records: Sequence[Record]) -> dict[str, Table]:
             every("readings"), "ts model scope name accounts rows knowledge equivalent precision"
         ),
         "raw_pools": _pools(records),
+        "raw_edges": _edges(records),
         "raw_decisions": _decisions(every("decisions")),
         "raw_alerts": _alerts(every("alerts")),
         "raw_actions": _actions(every("commands")),

@@ -25,7 +25,10 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _OPENINGS = {"select", "with", "(", "show", "describe", "desc"}
-_FORBIDDEN_WORD = re.compile(r"file|outfile|catboostevaluate|ai[a-z]+")
+_FORBIDDEN_WORD = re.compile(
+    # ClickHouse accepts a function's bare name in place of a lambda, so these need no bracket.
+    r"file|outfile|catboostevaluate|ai(classify|embed|extract|filter|generate|redact|similarity|translate)"
+)
 _CLAUSES = {"settings", "format"}
 _HARMLESS_CALLS = {"numbers", "format", "values"}
 _UNSAFE_BYTE = re.compile(rb"[^A-Za-z0-9 _.:-]")

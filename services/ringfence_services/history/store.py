@@ -74,12 +74,16 @@ class History:
             return
         with self._writing:
             self._eraser.refresh()
-            erasures = self._eraser.bury(records)
-            for name, table in tables_of(records).items():
-                for part in _inserts(self._eraser.scrub(name, table)):
-                    self._engine.insert(name, part)
+            start = 0
+            for end, record in enumerate(records, 1):
+                erasures = [command for command in record.commands if command.action == "erase"]
+                if erasures or end == len(records):
+                    self._insert(records[start:end])
+                    start = end
+                for command in erasures:
+                    self._eraser.erase(command, record.ts)
             # A writer that was paused just now may have stored what its successor erased.
-            self._eraser.purge(erasures + self._eraser.refresh())
+            self._eraser.purge(self._eraser.refresh())
             self._expire(max(record.ts for record in records))
 
     def query(self, sql: str, params: Mapping[str, Any] | None = None) -> Result:
@@ -95,6 +99,11 @@ class History:
     def _table_functions(self) -> set[str]:
         found = self._engine.read("SELECT lower(name) FROM system.table_functions")
         return {name for (name,) in found.rows}
+
+    def _insert(self, records: Sequence[Record]) -> None:
+        for name, table in tables_of(records).items():
+            for part in _inserts(self._eraser.scrub(name, table)):
+                self._engine.insert(name, part)
 
     def _expire(self, newest: float) -> None:
         """Drop whole days, counting back from the earlier of the clock and the newest event.

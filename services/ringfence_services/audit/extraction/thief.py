@@ -1,0 +1,45 @@
+"""What an attack works with, and what it has learned so far."""
+
+import numpy as np
+
+from ringfence_services.audit.extraction.domain import learn_domain
+from ringfence_services.audit.ring import Ring
+
+
+class Thief:
+    """`data` gives the input format. Attacks that synthesise use only `seeds` of its rows."""
+
+    def __init__(
+        self,
+        ring: Ring,
+        data: np.ndarray,
+        rng: np.random.Generator,
+        *,
+        seeds: int = 100,
+        foreign: np.ndarray | None = None,
+    ) -> None:
+        self.ring, self.rng, self.foreign = ring, rng, foreign
+        self.data = data[rng.permutation(len(data))]
+        self.seeds = self.data[:seeds]
+        self.domain = learn_domain(data)
+        self._lessons: list[tuple[np.ndarray, np.ndarray]] = []
+
+    def ask(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Like `Ring.ask`, and learn from the answers."""
+        places, scores = self.ring.ask(rows)
+        self.learn(self.domain.encode(rows[places]), scores)
+        return places, scores
+
+    def learn(self, points: np.ndarray, scores: np.ndarray) -> None:
+        if len(points):
+            self._lessons.append((points, scores))
+
+    def forget(self) -> None:
+        self._lessons.clear()
+
+    def lessons(self) -> tuple[np.ndarray, np.ndarray]:
+        """Points and their scores, in the order learned."""
+        if not self._lessons:
+            return np.empty((0, len(self.domain.low)), np.float32), np.empty((0, 0))
+        points, scores = zip(*self._lessons, strict=True)
+        return np.concatenate(points), np.concatenate(scores)

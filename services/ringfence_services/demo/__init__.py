@@ -1,0 +1,1 @@
+"""A real model, the sidecar, honest callers and a ring, all on loopback."""

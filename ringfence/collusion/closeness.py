@@ -1,0 +1,63 @@
+"""How often two unrelated reference rows lie within a given distance, region by region."""
+
+import msgspec
+import numpy as np
+
+from ringfence.monitor.geometry import squared_distances
+
+BINS = 256
+_FIRST_BIN = (127 - 24) << 3  # eight bins an octave of squared distance, from 2^-24 up
+MAX_ROWS = 4_000
+TRUSTED_PAIRS = 20
+MAX_DIMENSION = 14.0
+RAREST = 1e-12
+
+
+def bin_of(squares: np.ndarray) -> np.ndarray:
+    """A float32's leading bits are its logarithm."""
+    return np.minimum(np.maximum((squares.view(np.int32) >> 20) - _FIRST_BIN, 0), BINS - 1)
+
+
+UPPER_EDGES = ((np.arange(BINS, dtype=np.int32) + _FIRST_BIN + 1) << 20).view(np.float32)
+
+
+class Closeness(msgspec.Struct, frozen=True, eq=False):
+    near: np.ndarray  # cells x bins: the chance of a different row at most that far away
+    same: np.ndarray  # by cell: the chance of an identical row
+    shares: np.ndarray  # of the reference, by cell
+
+    @classmethod
+    def fit(cls, traits: np.ndarray, cells: int) -> "Closeness":
+        traits = traits[:MAX_ROWS]
+        points, digests = traits["point"].astype(np.float32), traits["digest"].copy()
+        sizes = np.bincount(traits["cell"], minlength=cells)
+        counts, twins = np.zeros((cells, BINS)), np.zeros(cells)
+        for cell in np.flatnonzero(sizes):
+            inside = traits["cell"] == cell
+            differ = digests[inside, None] != digests
+            bins = bin_of(squared_distances(points[inside], points)[differ])
+            counts[cell] = np.bincount(bins, minlength=BINS).cumsum()
+            twins[cell] = differ.size - len(bins) - sizes[cell]
+        pairs = np.maximum(sizes, 1) * len(traits)
+        near = np.array([_extend(curve) for curve in counts]) / pairs[:, None]
+        near[sizes == 0] = near.max(0)
+        return cls(
+            near.clip(RAREST, 1).astype(np.float32),
+            (twins / pairs).clip(RAREST, 1).astype(np.float32),
+            ((sizes + 1) / (sizes + 1).sum()).astype(np.float32),
+        )
+
+    def squared_radius(self, chance: float) -> np.ndarray:
+        """By cell: how near a different row comes with at most this chance."""
+        return np.r_[np.float32(0), UPPER_EDGES][(self.near <= chance).sum(1)]
+
+
+def _extend(counts: np.ndarray) -> np.ndarray:
+    """Continue a cumulative count below the closest pairs seen, as a cautious power law."""
+    if counts[-1] < 10 * TRUSTED_PAIRS:
+        return np.full(BINS, np.inf if counts[-1] == 0 else counts[-1])
+    low, high = np.searchsorted(counts, [TRUSTED_PAIRS, 10 * TRUSTED_PAIRS])
+    widening = np.log(UPPER_EDGES[max(high, low + 1) % BINS] / UPPER_EDGES[low]) / 2
+    dimension = np.clip(0.8 * np.log(10) / widening, 1, MAX_DIMENSION)
+    shrunk = np.minimum(UPPER_EDGES / UPPER_EDGES[low], 1).astype(np.float64)
+    return np.maximum(counts, TRUSTED_PAIRS * shrunk ** (dimension / 2))

@@ -1,0 +1,83 @@
+"""The map from an encoded input to its traits, apart from the secret that it is used with."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from ringfence.monitor.geometry import cluster
+
+MAX_DIMS = 48
+MAX_CELLS = 32
+ROWS_A_CELL = 100
+FARTHEST = 1e3  # in units; fits a float16
+
+
+class Secret(NamedTuple):
+    sketch: np.ndarray
+    multipliers: np.ndarray
+
+
+class Lens(msgspec.Struct, frozen=True, dict=True, eq=False):
+    """A row's `point` is its principal coordinates under a random sketch of the whole row.
+
+    The coordinates ignore jitter, and the sketch sees what they leave out, such as rare words.
+    Two unrelated points are about 1 apart.
+    """
+
+    dims: int
+    centre: np.ndarray  # of the encoded rows
+    scale: float
+    sketch_weight: float
+    cells: np.ndarray  # centres of regions, in coordinates
+    usual: np.ndarray  # each encoded column's most common value
+
+    @classmethod
+    def fit(cls, encoded: np.ndarray, coords: np.ndarray) -> "Lens":
+        inner = coords[:, :-1]
+        seen, whole = float(inner.var(0).sum()), float(encoded.var(0).sum())
+        weight = 0.5 * max(0.0, 1 - seen / whole) if whole else 0.0
+        dims = max(inner.shape[1], min(MAX_DIMS, encoded.shape[1]))
+        scale = 1 / (np.sqrt(2 * (seen + weight * whole)) or 1.0)
+        cells, _ = cluster(inner[:5_000], int(np.clip(len(inner) // ROWS_A_CELL, 1, MAX_CELLS)))
+        sketch_weight = float(np.sqrt(weight / dims) * scale)
+        return cls(dims, encoded.mean(0), float(scale), sketch_weight, cells, _modes(encoded[:256]))
+
+    @cached_property
+    def dtype(self) -> np.dtype:
+        return np.dtype(
+            [("digest", "<u8"), ("point", "<f2", (self.dims,)), ("plain", "<u2"), ("cell", "u1")]
+        )
+
+    @cached_property
+    def _cell_planes(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.ascontiguousarray(self.cells.T), np.vecdot(self.cells, self.cells) / 2
+
+    def draw(self, generator: np.random.Generator) -> Secret:
+        # The raw stream of a bit generator is stable across numpy's versions.
+        raw = generator.bit_generator.random_raw((len(self.centre), self.dims + 1))
+        signs = (raw[:, 1:] & 1).astype(np.float32) * 2 - 1
+        return Secret(signs * np.float32(self.sketch_weight), raw[:, 0] | np.uint64(1))
+
+    def traits(self, secret: Secret, encoded: np.ndarray, coords: np.ndarray) -> np.ndarray:
+        inner = coords[:, :-1]
+        points = (encoded - self.centre) @ secret.sketch
+        points[:, : inner.shape[1]] += inner * self.scale
+        planes, offsets = self._cell_planes
+        traits = np.empty(len(encoded), self.dtype)
+        traits["digest"] = np.einsum("ij,j->i", encoded.view(np.uint32), secret.multipliers)
+        traits["point"] = np.minimum(np.maximum(points, -FARTHEST), FARTHEST)
+        traits["plain"] = (encoded == self.usual).sum(1, dtype=np.uint16)
+        traits["cell"] = (inner @ planes - offsets).argmax(1)
+        return traits
+
+
+def _modes(rows: np.ndarray) -> np.ndarray:
+    """Each column's value that a tenth of the rows share, or NaN."""
+    ordered = np.sort(rows, axis=0)
+    at = np.arange(len(rows))[:, None]
+    starts = np.where(ordered != np.roll(ordered, 1, axis=0), at, 0)
+    runs = at - np.maximum.accumulate(starts) + 1
+    modes = ordered[runs.argmax(0), np.arange(rows.shape[1])]
+    return np.where(runs.max(0) >= max(3, len(rows) // 10), modes, np.float32("nan"))

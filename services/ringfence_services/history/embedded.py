@@ -1,15 +1,28 @@
 """ClickHouse in this process (chDB). One process may have a folder open at a time."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 from chdb.state.sqlitelike import Connection, Database
 
 from ringfence_schemas.errors import InputError
-from ringfence_services.history.engine import READ_LIMITS, Columns, Result, Unavailable
+from ringfence_services.history.engine import (
+    READ_LIMITS,
+    Columns,
+    Result,
+    Unavailable,
+    wait_while_any,
+)
 
 DATABASE = "ringfence"
 _OUTPUT = {"output_format_json_quote_64bit_integers": 0, "date_time_output_format": "iso"}
+_ERASED_ON_DISK = """
+    SELECT 1 FROM system.parts WHERE database = currentDatabase() AND NOT active AND table IN (
+        SELECT table FROM system.mutations
+        WHERE database = currentDatabase() AND create_time > now() - 60
+    )
+"""
 
 
 def _run(connection: Connection, sql: str) -> Result:
@@ -19,6 +32,12 @@ def _run(connection: Connection, sql: str) -> Result:
 
 
 class EmbeddedEngine:
+    # chDB neither syncs its files nor hurries to delete replaced ones, which hold erased rows.
+    table_settings = """
+        SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
+        cleanup_delay_period = 1, max_cleanup_delay_period = 2, cleanup_delay_period_random_add = 0
+    """
+
     def __init__(self, folder: Path) -> None:
         if "?" in str(folder.resolve()):
             raise InputError(f"chDB cannot open a path with a question mark: {folder}")
@@ -60,6 +79,8 @@ class EmbeddedEngine:
             raise InputError(str(error).rpartition("DB::Exception: ")[2].strip()) from None
 
     def close(self) -> None:
+        with suppress(Unavailable):
+            wait_while_any(self, _ERASED_ON_DISK, 10)
         self._reader.close()
         self._writer.close()
         self._database.close()

@@ -1,5 +1,6 @@
 """What the history needs of ClickHouse, whether it is a server or runs in this process."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -34,6 +35,8 @@ class Unavailable(ConnectionError):
 class Engine(Protocol):
     """One reader and one writer may use it at a time."""
 
+    table_settings: str  # ends each CREATE TABLE
+
     def create_database(self) -> None: ...
 
     def execute(self, sql: str) -> Result:
@@ -45,3 +48,13 @@ class Engine(Protocol):
         """Run SQL within `READ_LIMITS`. Raises `InputError` when the SQL is at fault."""
 
     def close(self) -> None: ...
+
+
+def wait_while_any(engine: Engine, sql: str, seconds: float) -> bool:
+    """Poll until `sql` gives no rows. False if it still does after `seconds`."""
+    deadline = time.monotonic() + seconds
+    while engine.execute(sql).rows:
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.05)
+    return True

@@ -7,12 +7,11 @@ names it by that digest too, because ClickHouse keeps the text of every mutation
 import hashlib
 import logging
 import math
-import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from ringfence_schemas.events import Command
-from ringfence_services.history.engine import Engine
+from ringfence_services.history.engine import Engine, wait_while_any
 from ringfence_services.history.rows import Table, select_rows
 from ringfence_services.history.statements import literal
 
@@ -56,12 +55,8 @@ def _owned_by(table: str, digests: str) -> str:
 def wait_for_mutations(engine: Engine) -> None:
     """ClickHouse finishes on its own any that outlast our patience."""
     pending = "SELECT 1 FROM system.mutations WHERE database = currentDatabase() AND NOT is_done"
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while engine.execute(pending).rows:
-        if time.monotonic() > deadline:
-            log.warning("ClickHouse is still deleting rows: see system.mutations")
-            return
-        time.sleep(0.05)
+    if not wait_while_any(engine, pending, _PATIENCE_SECONDS):
+        log.warning("ClickHouse is still deleting rows: see system.mutations")
 
 
 class Eraser:

@@ -13,7 +13,7 @@ def migrate(engine: Engine) -> None:
     engine.create_database()
     engine.execute(
         "CREATE TABLE IF NOT EXISTS migrations (version UInt32) "
-        "ENGINE = ReplacingMergeTree ORDER BY version"
+        "ENGINE = ReplacingMergeTree ORDER BY version" + engine.table_settings
     )
     applied = {version for (version,) in engine.execute("SELECT version FROM migrations").rows}
     if applied - scripts.keys():
@@ -23,6 +23,8 @@ def migrate(engine: Engine) -> None:
         )
     for version in sorted(scripts.keys() - applied):
         for statement in scripts[version].read_text(encoding="utf-8").split(";\n"):
-            if statement.strip():
+            if "CREATE TABLE" in statement:
+                engine.execute(statement + engine.table_settings)
+            elif statement.strip():
                 engine.execute(statement)
         engine.insert("migrations", {"version": [version]})

@@ -77,6 +77,8 @@ def _run(client: Client, sql: str) -> Result:
 class ServerEngine:
     """Connects on first use, and again after an outage."""
 
+    table_settings = ""  # the server's own configuration decides
+
     def __init__(self, address: ClickHouseAddress) -> None:
         self._options = _connection_options(address)
         self._writer = Client(**self._options)

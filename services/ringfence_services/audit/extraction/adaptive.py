@@ -60,4 +60,4 @@ def _denoise(thief: Thief) -> None:
     noise = float(np.std(scores[unlikely])) if unlikely.any() else 0.0
     kept = np.where(unlikely & (scores < 3 * noise), np.minimum(scores, expected), scores)
     thief.forget()
-    thief.learn(points, kept / kept.sum(axis=1, keepdims=True))
+    thief.learn(points, kept)

@@ -32,7 +32,8 @@ class Thief:
 
     def learn(self, points: np.ndarray, scores: np.ndarray) -> None:
         if len(points):
-            self._lessons.append((points, scores))
+            scores = scores.clip(0, None)  # noise may have pushed some below zero
+            self._lessons.append((points, scores / scores.sum(axis=1, keepdims=True)))
 
     def forget(self) -> None:
         self._lessons.clear()

@@ -1,0 +1,145 @@
+"""JSON to arrays and back, with no room for two readings of one text."""
+
+import json
+import math
+from collections.abc import Mapping
+from typing import Any, NoReturn, TypeVar
+
+import msgspec
+import numpy as np
+import orjson
+import simdjson
+from msgspec import Raw
+
+from ringfence_schemas.errors import InputError
+from ringfence_services.sidecar.front.errors import Rejection
+
+Value = TypeVar("Value")
+
+MAX_DIMENSIONS = 8
+MAX_OBJECTS = 1_000_000  # JSON values that become Python objects; plain numbers never do
+
+encode = msgspec.json.Encoder().encode
+
+_ANY = msgspec.json.Decoder()
+_NUMBER_BYTES = b"0123456789+-.eE \t\r\n"
+_SHARED_PARSER_BYTES = 8 << 20  # a parser keeps the memory of its largest text
+_parser = simdjson.Parser()
+
+
+class Strict(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """Part of a request. Its fields are the allow-list."""
+
+
+def decode(body: bytes, decoder: "msgspec.json.Decoder[Value]") -> Value:
+    """Read a body. The NaN that Python and TensorFlow write for a missing value becomes null."""
+    _limit(body, b"{")
+    try:
+        try:
+            return decoder.decode(body)
+        except msgspec.ValidationError:
+            raise
+        except msgspec.DecodeError:
+            if b"NaN" not in body and b"Infinity" not in body:
+                raise
+            _limit(body, b",[{")
+            return decoder.decode(encode(json.loads(body, parse_constant=_missing)))
+    except RecursionError:
+        raise InputError("the JSON is nested too deeply") from None
+    except ValueError as error:
+        message = str(error).replace("Object contains unknown field", "Ringfence does not pass")
+        raise InputError(f"bad request body: {message}") from None
+
+
+def as_written(data: Raw, body: bytes) -> Raw:
+    """Numbers to send on, with missing values spelt as the client spelt them in `body`."""
+    text = bytes(data)
+    if b"n" in text and b'"' not in text and b"NaN" in body:
+        return Raw(text.replace(b"null", b"NaN"))
+    return data
+
+
+def loads(data: Raw | bytes) -> Any:
+    text = bytes(data)
+    _limit(text, b",[{")
+    return decode(text, _ANY)
+
+
+def dumps(array: np.ndarray) -> Raw:
+    """An array as nested JSON, with null for NaN."""
+    if array.dtype.kind in "OU":
+        return Raw(encode(array.tolist()))
+    return Raw(orjson.dumps(np.ascontiguousarray(array), option=orjson.OPT_SERIALIZE_NUMPY))
+
+
+def read_array(data: Raw | bytes) -> np.ndarray:
+    """A rectangular JSON array: float64 with NaN for null, or objects if it holds text."""
+    text = bytes(data)
+    parser = _parser if len(text) < _SHARED_PARSER_BYTES else simdjson.Parser()
+    shape = (-1,) if text.find(b"[", 1) < 0 else _numeric_shape(text)
+    if shape and text.startswith(b"["):
+        try:
+            return np.frombuffer(parser.parse(text).as_buffer(of_type="d")).reshape(shape)  # type: ignore[union-attr]
+        except (TypeError, ValueError, RuntimeError):
+            pass  # not only numbers
+    return as_array(loads(text))
+
+
+def as_array(values: Any) -> np.ndarray:
+    try:
+        cells = np.array(values, dtype=object)
+        if cells.ndim > MAX_DIMENSIONS:
+            raise InputError(f"an array has more than {MAX_DIMENSIONS} dimensions")
+        kinds = set(map(type, cells.ravel()))
+        if list in kinds:
+            raise InputError("the rows of an array differ in length")
+        if dict in kinds:
+            raise InputError("an array holds a JSON object where a number or text belongs")
+        return cells if str in kinds else cells.astype(np.float64)
+    except InputError:
+        raise
+    except OverflowError:
+        raise InputError("a number is too large") from None
+    except ValueError:
+        raise InputError("the rows of an array differ in length") from None
+
+
+def as_columns(records: list[Any]) -> Mapping[str, list[Any]]:
+    """Rows of JSON objects, by column. A key that a row leaves out is a missing value."""
+    if not all(isinstance(record, dict) for record in records):
+        raise InputError("rows mix JSON objects with other values")
+    names = dict.fromkeys(name for record in records for name in record)
+    if len(names) * len(records) > MAX_OBJECTS:
+        _too_many()
+    return {name: [record.get(name) for record in records] for name in names}
+
+
+def _numeric_shape(text: bytes) -> tuple[int, ...]:
+    """The shape of nested numbers, read from their brackets and commas; () for anything else."""
+    skeleton = text.translate(None, _NUMBER_BYTES)
+    head = skeleton[: MAX_DIMENSIONS + 1]
+    depth = len(head) - len(head.lstrip(b"["))
+    if depth > MAX_DIMENSIONS:
+        raise InputError(f"an array has more than {MAX_DIMENSIONS} dimensions")
+    shape: list[int] = []
+    block = b""
+    for level in range(1, depth + 1):
+        length = skeleton.find(b"]" * level) + level - (depth - level)
+        shape.insert(0, (length - 1) // (len(block) + 1))
+        block = b"[" + ((block + b",") * shape[0])[:-1] + b"]"
+    return tuple(shape) if block == skeleton and min(shape, default=0) > 0 else ()
+
+
+def _limit(text: bytes, marks: bytes) -> None:
+    if len(text) > 4 * MAX_OBJECTS and sum(map(text.count, marks)) > MAX_OBJECTS:
+        _too_many()
+
+
+def _too_many() -> NoReturn:
+    raise Rejection(413, f"the request has over {MAX_OBJECTS:,} values that are not plain numbers")
+
+
+def _missing(constant: str) -> float:
+    if constant != "NaN":
+        raise InputError("it holds an infinite number")
+    return math.nan

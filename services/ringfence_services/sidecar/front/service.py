@@ -1,0 +1,85 @@
+"""What the HTTP and gRPC servers share: models, callers, memory, and the way to the replica."""
+
+from collections.abc import Awaitable, Callable, Mapping
+
+import msgspec
+from multidict import MultiMapping
+
+from ringfence.caller import Caller
+from ringfence.queries import count_rows
+from ringfence_services.sidecar.front import jsondata
+from ringfence_services.sidecar.front.backend import Backend, Call, Outputs, Request
+from ringfence_services.sidecar.front.errors import Rejection
+from ringfence_services.sidecar.front.identity import Identity
+from ringfence_services.sidecar.front.limits import Memory
+from ringfence_services.sidecar.front.routes import Route
+from ringfence_services.sidecar.front.settings import FrontSettings
+from ringfence_services.sidecar.front.upstream import Upstream
+from ringfence_services.sidecar.replica import Answer, Replica
+
+REQUEST_ID, NOISE = "Ringfence-Request-Id", "Ringfence-Noise"
+
+
+class _Named(msgspec.Struct):
+    model: str | None = None
+
+
+_NAMED = msgspec.json.Decoder(_Named)
+
+
+class Service:
+    def __init__(
+        self, replica: Replica, settings: FrontSettings, plans: Mapping[str, float]
+    ) -> None:
+        self.replica, self.settings = replica, settings
+        self.identity = Identity(settings, plans, replica.key)
+        self.memory = Memory(settings)
+        urls = {served.upstream for served in replica.models.values()}
+        self.upstreams = {url: Upstream(url, settings.upstream_timeout) for url in urls}
+        self.backends = {
+            name: Backend(name, served, self.upstreams[served.upstream])
+            for name, served in replica.models.items()
+        }
+
+    def backend(self, route: Route, body: bytes = b"") -> Backend:
+        name = (jsondata.decode(body, _NAMED).model or "") if route.model_in_body else route.model
+        if name in self.backends:
+            return self.backends[name]
+        if not name and len(self.backends) == 1:
+            return next(iter(self.backends.values()))
+        served = ", ".join(self.backends)
+        if name:
+            raise Rejection(404, f"model {name[:100]} is not served; the models are {served}")
+        where = "in `model`" if route.model_in_body else f"as in /models/NAME{route.path}"
+        raise Rejection(404, f"name one of the models ({served}) {where}")
+
+    def request(
+        self, backend: Backend, route: Route, headers: MultiMapping[str], body: bytes = b""
+    ) -> Request:
+        names = self.settings.forward_header
+        forwarded = [(name, headers[name]) for name in names if name in headers]
+        return Request(backend, route.path, route.version, headers, body, forwarded)
+
+    def inquiries(self, route: Route, headers: MultiMapping[str]) -> list[Request]:
+        """A health or metadata request, for the model that it names or else for each."""
+        backends = [self.backend(route)] if route.model else self.backends.values()
+        return [self.request(backend, route, headers) for backend in backends]
+
+    async def answer(
+        self, call: Call, caller: Caller, fetch: Callable[[], Awaitable[Outputs]]
+    ) -> Answer:
+        if (rows := count_rows(call.inputs)) > self.settings.max_rows:
+            raise Rejection(413, f"{rows} rows are more than {self.settings.max_rows} (--max-rows)")
+        answer = await self.replica.answer(
+            call.backend.name, caller, call.inputs, fetch, call.repeat_key
+        )
+        call.answered()
+        return answer
+
+    def close(self) -> None:
+        for upstream in self.upstreams.values():
+            upstream.close()
+
+
+def answer_headers(answer: Answer) -> dict[str, str]:
+    return {REQUEST_ID: answer.request_id, NOISE: f"{answer.noise if answer.outputs else 0:g}"}

@@ -17,8 +17,10 @@ class BlackBox:
     failures = 0
 
     def accept(
-        self, channels: Sequence[Channel], raw: Mapping[str, np.ndarray], rows: int
+        self, channels: Sequence[Channel], raw: Mapping[str, np.ndarray] | None, rows: int
     ) -> Outputs:
+        if raw is None:
+            raise UpstreamFault("the upstream failed")
         accepted = {}
         for channel in channels:
             given = {name: raw[name] for name in channel.outputs if name in raw}

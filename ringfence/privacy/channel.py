@@ -54,6 +54,13 @@ class Channel:
             return moved
         return np.where(np.abs(moved - 0.5) > 0.5, clean - shift, moved)
 
+    def public_layout(self, rows: int, width: int) -> Outputs:
+        """Shapes and types for `publish` that owe nothing to the upstream's response."""
+        layout = {name: np.empty((rows, width)) for name in self.outputs}
+        for name, classes in self.labels.items():
+            layout[name] = np.empty(rows, np.int64 if isinstance(classes.names[0], int) else object)
+        return layout
+
     def publish(self, noisy: np.ndarray, like: Mapping[str, np.ndarray]) -> Outputs:
         """Compute every output from `noisy`, in the shapes and types of `like`."""
         if self.spec.kind == "label":

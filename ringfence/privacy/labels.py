@@ -12,7 +12,7 @@ MOST_LEARNED = 10_000
 
 def two_sided(scores: np.ndarray) -> np.ndarray:
     """Give a lone positive-class probability its negative class."""
-    return np.hstack([1 - scores, scores]) if scores.shape[1] == 1 else scores
+    return np.concatenate([1 - scores, scores], axis=-1) if scores.shape[-1] == 1 else scores
 
 
 def ranked(scores: np.ndarray, count: int) -> np.ndarray:
@@ -23,10 +23,9 @@ def ranked(scores: np.ndarray, count: int) -> np.ndarray:
 
 
 def spelling(label: Any) -> str:
-    """One spelling for 1, 1.0, "1" and b"1", which servers use interchangeably."""
-    if isinstance(label, bytes):
-        return label.decode(errors="replace")
-    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
+    """One spelling for 1, 1.0, "1" and b"1", which servers and files use interchangeably."""
+    text = label.decode(errors="replace") if isinstance(label, bytes) else str(label)
+    return text.removesuffix(".0")
 
 
 class Classes:

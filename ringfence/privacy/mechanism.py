@@ -11,7 +11,10 @@ from ringfence.privacy.black_box import BlackBox
 from ringfence.privacy.channel import Channel, Outputs, flat
 from ringfence.privacy.field import Field
 from ringfence.privacy.outputs import OutputSpec, UpstreamFault, sources_of
+from ringfence.privacy.private_head import PrivateHead
 from ringfence.privacy.settings import MechanismSettings
+from ringfence.privacy.shards import Shards
+from ringfence_schemas.errors import InputError
 from ringfence_schemas.policy import Certified, Policy
 
 if TYPE_CHECKING:
@@ -36,8 +39,19 @@ class Mechanism:
         self._unit, self._key, self._settings, self._model = space.unit, key, settings, model
         self._declared = bool(outputs)
         self._relayed = [name for name, spec in outputs.items() if spec.kind == "passthrough"]
-        self._channels = self._open({n: s for n, s in outputs.items() if n not in self._relayed})
-        self._protection = BlackBox()
+        outputs = {name: spec for name, spec in outputs.items() if name not in self._relayed}
+        chosen = settings.chosen(head is not None)
+        if self._relayed and chosen != "black-box":
+            raise InputError(f"{chosen} allows no passthrough output, which would void its ε")
+        self._protection: BlackBox | Shards | PrivateHead
+        if chosen == "head":
+            self._protection = PrivateHead(settings, head)
+            self._channels = self._open(self._protection.complete(outputs))
+        else:
+            self._channels = self._open(outputs)
+            self._protection = (
+                Shards(settings, self._channels) if chosen == "shards" else BlackBox()
+            )
 
     @property
     def certified(self) -> Certified | None:
@@ -56,16 +70,14 @@ class Mechanism:
 
     def accept(self, raw: Mapping[str, np.ndarray] | None, rows: int) -> Outputs:
         """Check one response of the upstream (None if it failed) and keep the declared outputs."""
-        if raw is None:
-            raise UpstreamFault("the upstream failed")
-        channels = self._channels or self._assume_probabilities(raw)
+        channels = self._channels or self._assume_probabilities(raw or {})
         accepted = self._protection.accept(channels, raw, rows)
         if channels and not accepted:
             wanted = ", ".join(channel.name for channel in channels)
             raise UpstreamFault(f"the upstream returned none of the declared outputs ({wanted})")
         self._channels = channels
         for name in self._relayed:
-            if name in raw:
+            if raw and name in raw:
                 if raw[name].shape[:1] != (rows,):
                     raise UpstreamFault(f"output {name} does not have one row for each input")
                 accepted[name] = raw[name]
@@ -84,10 +96,10 @@ class Mechanism:
         return released
 
     def flips(self, accepted: Outputs, released: Outputs) -> np.ndarray:
-        """Whether each row's predicted class changed."""
+        """Whether each row's predicted class changed. A certified protection does not tell."""
         flipped = np.zeros(len(next(iter(accepted.values()), ())), dtype=bool)
         for channel in self._channels:
-            if channel.is_scores and channel.name in accepted:
+            if channel.is_scores and channel.name in accepted and not self.certified:
                 before = _prediction(channel.spec, accepted[channel.name])
                 after = _prediction(channel.spec, released[channel.name])
                 flipped |= flat(before != after).any(axis=1)

@@ -1,7 +1,7 @@
 """What an operator declares about each output of a model."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Literal, get_args
 
 import msgspec
@@ -57,15 +57,20 @@ def parse_output(text: str) -> tuple[str, OutputSpec]:
 
 
 def parse_classes(text: str) -> tuple[str | int, ...]:
-    """A count, or names between `|` or `,`. Names that all spell integers are integers."""
+    """A count, or names between `|` or `,`."""
     if text.isdecimal() and 2 <= int(text) <= MOST_CLASSES:
         return tuple(range(int(text)))
     names = tuple(text.split("|" if "|" in text else ","))
     if len(names) < 2 or len(set(names)) < len(names) or "" in names:
         raise ValueError("classes are a count, or two or more different names as in cat|dog")
+    return name_classes(names)
+
+
+def name_classes(names: Collection[str]) -> tuple[str | int, ...]:
+    """Names that all spell integers are integers."""
     if all(name.removeprefix("-").isdecimal() and str(int(name)) == name for name in names):
         return tuple(map(int, names))
-    return names
+    return tuple(names)
 
 
 def _parse_range(text: str) -> tuple[float, float]:

@@ -76,3 +76,4 @@ class Certified(msgspec.Struct, frozen=True):
     protection: str
     dataset: str  # models that name one data set share its lifetime cap
     lifetime_precision: float | None = None  # None when answers cost no privacy
+    sensitivity: float | None = None  # precision means the same loss only while this is the same

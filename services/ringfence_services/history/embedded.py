@@ -34,7 +34,8 @@ def _run(connection: Connection, sql: str) -> Result:
 class EmbeddedEngine:
     # chDB neither syncs its files nor hurries to delete replaced ones, which hold erased rows.
     table_settings = """
-        SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
+        SETTINGS fsync_after_insert = 1, fsync_part_directory = 1,
+        min_rows_to_fsync_after_merge = 1,
         cleanup_delay_period = 1, max_cleanup_delay_period = 2, cleanup_delay_period_random_add = 0
     """
 

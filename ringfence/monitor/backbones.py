@@ -77,14 +77,15 @@ class Backbone(msgspec.Struct, frozen=True):
                 parts = [self._see(model, processor, self.pixels, batch) for batch in batches]
             else:
                 parts = [self._read(model, processor, batch) for batch in batches]
-        return torch.cat(parts).numpy()[np.argsort(order)]
+        return torch.cat(parts).cpu().numpy()[np.argsort(order)]
 
     def _see(self, model: Any, processor: Any, pixels: Pixels, rows: np.ndarray) -> Any:
         import torch
         from torch.nn.functional import adaptive_avg_pool2d, interpolate
 
-        mean, spread = (torch.tensor(values).view(-1, 1, 1) for values in processor)
+        mean, spread = torch.tensor(processor, device=model.device).view(2, -1, 1, 1)
         images = torch.from_numpy(np.nan_to_num(pixels.planes(rows).astype(np.float32)))
+        images = images.to(model.device)
         side = self.size or _fixed_side(model.config)
         side = side or min(max(*images.shape[2:], SMALLEST_SIDE), LARGEST_SIDE)
         images = interpolate(images, (side, side), mode="bilinear", antialias=True)
@@ -102,6 +103,7 @@ class Backbone(msgspec.Struct, frozen=True):
         tokens = tokenizer(
             valid, padding=True, truncation=True, max_length=limit, return_tensors="pt"
         )
+        tokens = tokens.to(model.device)
         mask = tokens["attention_mask"][..., None]
         return (self._states(model, **tokens) * mask).sum(1) / mask.sum(1)
 
@@ -135,7 +137,7 @@ def _load(name: str) -> tuple[Any, Any]:
         # Neither pickled weights nor a repository's own code are ever run.
         model = transformers.AutoModel.from_pretrained(
             name, use_safetensors=True, trust_remote_code=False, dtype=torch.float32
-        )
+        ).to("cuda" if torch.cuda.is_available() else "cpu")
         if timm := getattr(model.config, "pretrained_cfg", None):
             return model, (timm["mean"], timm["std"])
         if model.main_input_name == "pixel_values":

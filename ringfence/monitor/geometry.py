@@ -24,6 +24,13 @@ def _span(centred: np.ndarray, count: int) -> np.ndarray:
     return span
 
 
+def project(centred: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    """Coordinates along `axes`, then the length of what they leave out."""
+    inner = centred @ axes
+    rest = np.vecdot(centred, centred) - np.vecdot(inner, inner)
+    return np.concatenate([inner, np.sqrt(np.maximum(rest, 0))[:, None]], axis=1)
+
+
 def squared_distances(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
     squares = rows @ (-2 * centres.T)
     squares += np.vecdot(rows, rows)[:, None]

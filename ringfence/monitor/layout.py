@@ -84,7 +84,10 @@ class TableLayout(msgspec.Struct, frozen=True, dict=True, tag=True):
         return f"column {self.names[at]!r}" if len(self.names) == self.width else f"column {at}"
 
 
-def learn_layout(inputs: Inputs) -> TextLayout | TableLayout:
+Layout = TextLayout | TableLayout
+
+
+def learn_layout(inputs: Inputs) -> Layout:
     names: tuple[str, ...] = ()
     if isinstance(inputs, Mapping):
         parts = _pick(inputs, ())
@@ -123,9 +126,13 @@ def _pick(columns: Mapping[str, np.ndarray], names: tuple[str, ...]) -> list[np.
     return picked
 
 
+def as_array(values: Any) -> np.ndarray:
+    """Lists become object arrays, which keep the numbers of a mixed row as numbers."""
+    return np.asarray(values, None if hasattr(values, "__array__") else object)
+
+
 def _matrix(values: np.ndarray) -> np.ndarray:
-    if not isinstance(values, np.ndarray):
-        values = np.array(values, object)  # keeps the numbers of a mixed list as numbers
+    values = as_array(values)
     if not values.ndim:
         raise InputError("expected rows of inputs, found a single value")
     return values.reshape(len(values), math.prod(values.shape[1:]))

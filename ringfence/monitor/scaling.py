@@ -1,19 +1,19 @@
 """Encoders that put numbers and categories on one scale."""
 
+import math
 import zlib
 from functools import cached_property
 
-import msgspec
 import numpy as np
 
+from ringfence.monitor.encoding import Encoding
 from ringfence.monitor.layout import TableLayout
 
 MAX_DENSE = 4_096  # wider rows are folded
 FOLDED = 2_039  # a prime, so that the fold does not line up with an image's rows
-FARTHEST = 1e4  # in standard deviations; keeps squares finite in float32
 
 
-class SharedScale(msgspec.Struct, frozen=True, dict=True, eq=False, tag=True):
+class SharedScale(Encoding, frozen=True, tag=True):
     """For pixels and embeddings, whose columns share a unit that must be kept.
 
     Wide rows are folded under random signs (a count sketch), which keeps distances on average.
@@ -21,17 +21,19 @@ class SharedScale(msgspec.Struct, frozen=True, dict=True, eq=False, tag=True):
 
     width: int
     seed: int
-    centre: np.ndarray
     gain: float
+    centre: np.ndarray  # after the gain
+    farthest: float  # larger values are clipped, which keeps their squares finite
 
     @classmethod
     def fit(cls, rows: np.ndarray) -> "SharedScale":
         seed = zlib.crc32(rows[:8].tobytes())  # a caller cannot know the signs
-        folded = cls(rows.shape[1], seed, np.empty(0), 1)._fold(rows)
+        folded = cls(rows.shape[1], seed, 1, np.empty(0), 0)._fold(rows)
         centre = _fill(folded).sum(0, np.float64)
         centre /= np.maximum((~np.isnan(folded)).sum(0), 1)
-        spread = np.sqrt(np.mean(np.square(_fill(folded - centre))))
-        return cls(rows.shape[1], seed, centre.astype(np.float32), 1 / max(float(spread), 1e-12))
+        spread = float(np.sqrt(np.mean(np.square(_fill(folded - centre))))) or 1.0
+        farthest = float(np.abs(centre).max()) + 1_000 * spread
+        return cls(rows.shape[1], seed, 1 / spread, (centre / spread).astype(np.float32), farthest)
 
     @cached_property
     def _signs(self) -> np.ndarray:
@@ -50,51 +52,66 @@ class SharedScale(msgspec.Struct, frozen=True, dict=True, eq=False, tag=True):
             out[:rest] += signed[whole:]
         return folded
 
-    def encode(self, rows: np.ndarray) -> np.ndarray:
-        scaled = self._fold(rows) - self.centre
+    def assess(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The gauge is how blank a row is, as a one-pixel probe is."""
+        scaled = np.minimum(self._fold(rows), self.farthest)
+        np.maximum(scaled, -self.farthest, out=scaled)
         scaled *= self.gain
-        return _fill(scaled).clip(-FARTHEST, FARTHEST, out=scaled)
+        if math.isnan(np.vdot(scaled, scaled)):
+            np.copyto(scaled, self.centre, where=np.isnan(scaled))
+        blankness = np.log(np.vecdot(scaled, scaled) + 1e-6) * -0.5
+        scaled -= self.centre
+        return scaled, blankness
 
 
-class ColumnScale(msgspec.Struct, frozen=True, eq=False, tag=True):
+class ColumnScale(Encoding, frozen=True, tag=True):
     """For tables: each number on its own scale with its tails drawn in, then one-hot categories."""
 
     numbers: np.ndarray  # positions of the numeric columns
     centre: np.ndarray
     knee: np.ndarray  # distance from the centre at which the scale turns logarithmic
     gain: np.ndarray
+    floor: np.ndarray  # well below anything in a column that is never negative
+    never_zero: np.ndarray
     slot_column: np.ndarray  # for each one-hot slot
     slot_code: np.ndarray  # -1 takes every rare, unseen or missing category
 
     @classmethod
     def fit(cls, rows: np.ndarray, layout: TableLayout) -> "ColumnScale":
-        numbers = np.array([at for at in range(layout.width) if at not in layout.levels], np.intp)
+        numbers = np.array([at for at in range(rows.shape[1]) if at not in layout.levels], np.intp)
         values = rows[:, numbers].astype(np.float64)
         values[:, np.isnan(values).all(0)] = 0
         centre = np.nanmedian(values, axis=0)
-        knee = 3 * np.nanmean(np.abs(values - centre), axis=0)
+        gaps = np.abs(values - centre)
+        wide = np.nanquantile(gaps, 0.99, axis=0)  # a stray value must not set the scale
+        knee = 3 * np.nanmean(np.minimum(gaps, np.where(wide > 0, wide, np.inf)), axis=0)
         constant = knee < 1e-12
         knee[constant] = np.maximum(np.abs(centre[constant]), 1)
-        bent = np.arcsinh((values - centre) / knee)
+        bent = np.arcsinh((values - centre) / knee).clip(-8, 8)
         # A column that is nearly always the same must not drown the rest when it is not.
         spread = np.maximum(np.nanstd(bent, axis=0), np.nanmax(np.abs(bent), axis=0) / 5)
         spread[constant] = 1
+        least = np.nanmin(values, axis=0)
+        floor = np.where(least < 0, -np.inf, -knee * spread / 2)
+        never_zero = (values != 0).all(0)
         slots = [(at, c) for at, known in layout.levels.items() for c in range(-1, len(known))]
         column, code = np.array(slots, np.intp).reshape(-1, 2).T
-        centre, knee, gain, code = (a.astype(np.float32) for a in (centre, knee, 1 / spread, code))
-        return cls(numbers, centre, knee, gain, column.copy(), code)
+        scales = np.array([centre, knee, 1 / spread, floor], np.float32)
+        return cls(numbers, *scales, never_zero, column.copy(), code.astype(np.float32))
 
-    def encode(self, rows: np.ndarray) -> np.ndarray:
+    def assess(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The gauge counts cells that no real row could hold, as unit vectors and noise do."""
         numbers = rows.take(self.numbers, axis=1) if len(self.slot_code) else rows
         scaled = _fill(np.arcsinh((numbers - self.centre) / self.knee) * self.gain)
-        if not len(self.slot_code):
-            return scaled
-        hot = np.fmax(rows.take(self.slot_column, axis=1), -1) == self.slot_code
-        return np.concatenate([scaled, hot * np.float32(1.5)], axis=1)
+        impossible = (numbers < self.floor) | ((numbers == 0) & self.never_zero)
+        if len(self.slot_code):
+            hot = np.fmax(rows.take(self.slot_column, axis=1), -1) == self.slot_code
+            scaled = np.concatenate([scaled, hot * np.float32(1.5)], axis=1)
+        return scaled, impossible.sum(1) / 1.5
 
 
 def learn_scale(rows: np.ndarray, layout: TableLayout) -> SharedScale | ColumnScale:
-    if not layout.levels and (layout.width > MAX_DENSE or _share_a_unit(rows)):
+    if not layout.levels and (rows.shape[1] > MAX_DENSE or _share_a_unit(rows)):
         return SharedScale.fit(rows)
     return ColumnScale.fit(rows, layout)
 

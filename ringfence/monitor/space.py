@@ -5,57 +5,55 @@ from collections.abc import Mapping
 import msgspec
 import numpy as np
 
+from ringfence.monitor import fitting
+from ringfence.monitor.backbones import Backbone, Pixels
 from ringfence.monitor.features import Features
-from ringfence.monitor.geometry import principal_axes
-from ringfence.monitor.layout import TableLayout, TextLayout, learn_layout
-from ringfence.monitor.scaling import ColumnScale, SharedScale, learn_scale
+from ringfence.monitor.fitting import MIN_ROWS, Encoder
+from ringfence.monitor.geometry import project
+from ringfence.monitor.layout import Layout, TableLayout, TextLayout, as_array, learn_layout
 from ringfence.monitor.support import Support
-from ringfence.monitor.text import HashedText
 from ringfence.queries import Inputs, count_rows
 from ringfence_schemas.errors import InputError
 
-COMPONENTS = 48
-MIN_ROWS = 20
 MAX_ROWS = 10_000
+MAX_BACKBONE_ROWS = 2_500
+MAX_CELLS = 100_000_000
+GAUGE_SCALE = 2**-10  # too small to disturb distances between encoded rows
 
 
 class Space(msgspec.Struct, frozen=True, eq=False):
     """inputs → `prepare` → `encode` → `project` → `strangeness`, one row a query throughout."""
 
-    layout: TextLayout | TableLayout
-    encoder: SharedScale | ColumnScale | HashedText
+    layout: Layout
+    backbone: Backbone | None
+    encoder: Encoder
     centre: np.ndarray
     axes: np.ndarray
     support: Support
     features: Features
-    unit: float  # typical distance between two unrelated rows in `coords[:, :-1]`
 
     @classmethod
     def fit(cls, inputs: Inputs, *, robust: bool = False, encoder: str = "") -> "Space":
-        if (count := count_rows(inputs)) < MIN_ROWS:
-            raise InputError(f"a reference needs at least {MIN_ROWS} rows, found {count}")
-        order = np.random.default_rng(0).permutation(count)[:MAX_ROWS]
-        if isinstance(inputs, Mapping):
-            inputs = {name: column[order] for name, column in inputs.items()}
-        else:
-            inputs = inputs[order]
+        """Deterministic. A large reference is sampled.
+
+        `robust` leaves out rows that look like attacks. `encoder` names a public torch model.
+        """
+        inputs = _sample(inputs, MAX_BACKBONE_ROWS if encoder else MAX_ROWS)
         layout = learn_layout(inputs)
-        rows = layout.prepare(inputs)
-        coding = (
-            HashedText.fit(rows) if isinstance(layout, TextLayout) else learn_scale(rows, layout)
-        )
-        encoded = coding.encode(rows)
-        centre = encoded.mean(0)
-        held = len(rows) // 3
-        axes = principal_axes(encoded[held:] - centre, min(COMPONENTS, len(rows) // 4))
-        coords = _project(encoded - centre, axes)
-        unit = float(np.sqrt(2 * coords[:, :-1].var(0).sum())) or 1.0
+        rows, backbone, shown = layout.prepare(inputs), None, layout
+        if encoder:
+            backbone = Backbone(encoder, _pixels(rows, layout))
+            rows = backbone.encode(rows)
+            shown = TableLayout(rows.shape[1:])
+        found = fitting.fit(fitting.ordinary(rows, shown) if robust else rows, shown)
+        features = Features.fit(found.coords)
         return cls(
-            layout, coding, centre, axes, Support.fit(coords[:held]), Features.fit(coords), unit
+            layout, backbone, found.encoder, found.centre, found.axes, found.support, features
         )
 
     @property
     def kind(self) -> str:
+        """One of "text", "table" if some column holds categories, and "numeric"."""
         if isinstance(self.layout, TextLayout):
             return "text"
         return "table" if self.layout.levels else "numeric"
@@ -78,23 +76,54 @@ class Space(msgspec.Struct, frozen=True, eq=False):
     def width(self) -> int:
         return int(self.axes.shape[1]) + 1
 
+    @property
+    def is_slow(self) -> bool:
+        """Whether `encode` runs a torch model, and so is too slow for an event loop."""
+        return self.backbone is not None
+
+    @property
+    def unit(self) -> float:
+        """The typical distance between two unrelated rows in `coords[:, :-1]`."""
+        return self.support.unit
+
     def prepare(self, inputs: Inputs) -> np.ndarray:
         """Texts as a 1-D object array, anything else as a float32 matrix. Raises `InputError`."""
         return self.layout.prepare(inputs)
 
     def encode(self, prepared: np.ndarray) -> np.ndarray:
-        return self.encoder.encode(prepared)
+        """Dense float32 rows. The last column is tiny, and carries the encoder's gauge."""
+        rows = self.backbone.encode(prepared) if self.backbone else prepared
+        dense, gauge = self.encoder.assess(rows)
+        return np.concatenate([dense, (gauge * GAUGE_SCALE)[:, None]], axis=1, dtype=np.float32)
 
     def project(self, encoded: np.ndarray) -> np.ndarray:
-        """Principal coordinates, then the length of what they leave out."""
-        return _project(encoded - self.centre, self.axes)
+        """Principal coordinates, then the length of what they leave out, or of a flaw."""
+        coords = project(encoded[:, :-1] - self.centre, self.axes)
+        residual = coords[:, -1]
+        np.maximum(residual, self.support.flaw(encoded[:, -1] / GAUGE_SCALE), out=residual)
+        return coords
 
     def strangeness(self, coords: np.ndarray) -> np.ndarray:
-        """Above 1 is off-support."""
+        """Above 1 is off-support, as about one ordinary row in a thousand is."""
         return self.support.strangeness(coords)
 
 
-def _project(centred: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    inner = centred @ axes
-    rest = np.vecdot(centred, centred) - np.vecdot(inner, inner)
-    return np.concatenate([inner, np.sqrt(np.maximum(rest, 0))[:, None]], axis=1)
+def _pixels(rows: np.ndarray, layout: Layout) -> Pixels | None:
+    if isinstance(layout, TextLayout):
+        return None
+    if layout.levels:
+        raise InputError("a torch encoder reads images or text, not a table of categories")
+    return Pixels.learn(rows, layout.shape)
+
+
+def _sample(inputs: Inputs, most: int) -> Inputs:
+    """Shuffled, since references are often sorted."""
+    if (count := count_rows(inputs)) < MIN_ROWS:
+        raise InputError(f"a reference needs at least {MIN_ROWS} rows, found {count}")
+    order = np.random.default_rng(0).permutation(count)
+    if not isinstance(inputs, Mapping):
+        inputs = as_array(inputs)
+        return inputs[order[: max(min(most, MAX_CELLS * count // max(inputs.size, 1)), MIN_ROWS)]]
+    if any(len(column) != count for column in inputs.values()):
+        raise InputError("the columns have different numbers of rows")
+    return {name: as_array(column)[order[:most]] for name, column in inputs.items()}

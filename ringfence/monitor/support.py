@@ -1,19 +1,117 @@
-"""Where ordinary inputs lie, and how far outside that a row is."""
+"""Where ordinary rows lie, and how far outside that a row is."""
 
 import msgspec
 import numpy as np
 
+from ringfence.monitor.geometry import cluster
 
-class Support(msgspec.Struct, frozen=True, eq=False):
+CLUSTERS = 12
+FALSE_ALARMS = 2.5e-4  # for each of the four scores
+LEAST_RESIDUAL = 2.0  # lets pass one unseen category, or a change in a constant column
+
+
+class Mixture(msgspec.Struct, frozen=True, eq=False):
+    """Gaussian clusters, laid side by side so that one product scores them all."""
+
     whiten: np.ndarray
-    limit: float
+    shift: np.ndarray
+    toll: np.ndarray  # for belonging to a wide or rare cluster
 
     @classmethod
-    def fit(cls, coords: np.ndarray) -> "Support":
-        power = np.mean(coords**2, axis=0)
-        whiten = 1 / (power + 0.05 * power.mean() + 1e-6)
-        whiten[-1] *= len(power) / 2
-        return cls(whiten, float(np.quantile(np.sqrt(coords**2 @ whiten), 0.999)) * 1.1 + 1e-6)
+    def fit(cls, points: np.ndarray) -> "Mixture":
+        count, width = points.shape
+        labels = cluster(points, min(CLUSTERS, 1 + count // (4 * width + 20)))[1]
+        for _ in range(2):
+            labels = cls._of(points, labels).costs(points).argmin(1)
+        return cls._of(points, labels)
+
+    @classmethod
+    def _of(cls, points: np.ndarray, labels: np.ndarray) -> "Mixture":
+        power = points.var(0, np.float64)
+        prior_rows = 0.3 * len(power) + 1
+        blur = np.eye(len(power)) * (0.01 * power.mean() + 1e-3)
+        whiten, shift, toll = [], [], []
+        for label in np.flatnonzero(np.bincount(labels) >= min(3, np.bincount(labels).max())):
+            members = points[labels == label].astype(np.float64)
+            centre = members.mean(0)
+            scatter = (members - centre).T @ (members - centre) + np.diag(prior_rows * power)
+            root = np.linalg.cholesky(scatter / (len(members) + prior_rows) + blur)
+            whiten.append(np.linalg.inv(root).T)
+            shift.append(centre @ whiten[-1])
+            toll.append(2 * (np.log(root.diagonal()).sum() - np.log(len(members))))
+        parts = np.hstack(whiten), np.hstack(shift), np.array(toll) - min(toll)
+        return cls(*(part.astype(np.float32) for part in parts))
+
+    def costs(self, points: np.ndarray) -> np.ndarray:
+        """Twice each cluster's negative log-likelihood, less a constant."""
+        white = points @ self.whiten
+        white -= self.shift
+        white = white.reshape(len(points), len(self.toll), len(self.whiten))
+        return np.vecdot(white, white) + self.toll
+
+
+class Support(msgspec.Struct, frozen=True, eq=False):
+    """Limits on four scores, each set where held-out rows' scores run out.
+
+    distance: from the nearest cluster. residual: what the principal axes leave out.
+    roughness: the residual beside what they keep, which gives noise away. gauge: the encoder's.
+    """
+
+    mixture: Mixture
+    unit: float  # typical distance between two unrelated rows
+    distance: float = 1
+    residual: float = 1
+    roughness: float = 1
+    gauge: float = 1
+
+    @classmethod
+    def uncalibrated(cls, coords: np.ndarray) -> "Support":
+        points = coords[:, :-1]
+        return cls(Mixture.fit(points), float(np.sqrt(2 * points.var(0).sum())) or 1.0)
+
+    def scores(self, coords: np.ndarray, gauge: np.ndarray) -> np.ndarray:
+        points, residual = coords[:, :-1], coords[:, -1]
+        roughness = residual / self._reach(points)
+        return np.column_stack([self._distance(points), residual, roughness, gauge])
+
+    def calibrated(self, held_out_scores: np.ndarray) -> "Support":
+        limits = np.maximum(tail_limits(held_out_scores), least_limits(held_out_scores))
+        return Support(self.mixture, self.unit, *map(float, limits))
+
+    def flaw(self, gauge: np.ndarray) -> np.ndarray:
+        """The residual that stands for a gauge: none until near its limit, then off-support."""
+        return np.minimum((gauge - (self.gauge - 0.1)) * (10 * self.residual), 1.5 * self.residual)
 
     def strangeness(self, coords: np.ndarray) -> np.ndarray:
-        return np.sqrt(coords**2 @ self.whiten) / self.limit
+        points = coords[:, :-1]
+        allowed = np.minimum(self._reach(points) * self.roughness, self.residual)
+        left_out = coords[:, -1] / np.maximum(allowed, LEAST_RESIDUAL)
+        return np.maximum(self._distance(points) / self.distance, left_out)
+
+    def _distance(self, points: np.ndarray) -> np.ndarray:
+        return np.sqrt(np.minimum.reduce(self.mixture.costs(points), axis=1))
+
+    def _reach(self, points: np.ndarray) -> np.ndarray:
+        return np.sqrt(np.vecdot(points, points) + self.unit**2 / 2)
+
+
+def least_limits(scores: np.ndarray) -> np.ndarray:
+    """Scores that hardly vary in the reference still get some room."""
+    usual = np.median(scores, axis=0)
+    return np.maximum(
+        usual * [1.2, 1.15, 1.15, 1] + [0, 0, 0, 1], [3, LEAST_RESIDUAL, 0.01, -np.inf]
+    )
+
+
+def tail_limits(scores: np.ndarray) -> np.ndarray:
+    """Each column's `FALSE_ALARMS` quantile, extrapolated from its largest values.
+
+    Excesses over the median, raised to the power 1.5, are taken to have an exponential tail: one
+    between a Gaussian's and an exponential's.
+    """
+    usual = np.median(scores, axis=0)
+    ranked = np.sort(np.maximum(scores - usual, 0) ** 1.5, axis=0)[::-1]
+    top = max(len(scores) // 200, min(8, len(scores) // 3))
+    decay = ranked[:top].mean(0) - ranked[top]
+    excess = ranked[top] + decay * np.log(top / len(scores) / FALSE_ALARMS)
+    return usual + 1.02 * excess ** (1 / 1.5)  # a little over, since discrete scores tie

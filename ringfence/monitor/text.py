@@ -1,43 +1,92 @@
-"""Encodes text as hashed words and word pairs, with numpy alone."""
+"""Encodes text as hashed words and word pairs."""
 
-import msgspec
+import re
+import zlib
+from functools import cached_property
+from itertools import chain
+
 import numpy as np
 
+from ringfence.monitor.encoding import Encoding
+
 DENSE = 1_024
-TABLE_BITS = 18
+BUCKETS = 1 << 17
+PAIR_WEIGHT = 0.5
+PRIOR_WORDS = 3  # a short text says little, so its rarity is drawn towards the usual
+
+_SEPARATORS = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
+# Symbols beyond ASCII, and letters of scripts written without spaces, each stand as a word.
+_ALONE = re.compile(r"[^\w\x00-\x7f]|[\u0e00-\u0eff\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _MIX = np.uint64(0x9E3779B97F4A7C15)
-_WEIGHTS = np.random.PCG64(1).random_raw(32) | np.uint64(1)
-_IN_WORD = np.array([chr(byte).isalnum() or byte > 127 for byte in range(256)])
 
 
-class HashedText(msgspec.Struct, frozen=True, eq=False, tag=True):
-    counts: np.ndarray  # uint8: how often the reference used each hash
+class HashedText(Encoding, frozen=True, tag=True):
+    """TF-IDF, folded under random signs to `DENSE` columns. It keeps no word of the reference."""
+
+    texts: int
+    counts: np.ndarray  # of the texts that use each hash bucket
+    usual: np.ndarray  # mean squared rarity of a text's words, and its log length
+    spread: np.ndarray
 
     @classmethod
     def fit(cls, texts: np.ndarray) -> "HashedText":
-        _, hashes = _grams(texts)
-        counts = np.bincount(
-            (hashes >> (64 - TABLE_BITS)).view(np.int64), minlength=1 << TABLE_BITS
+        rows, words, lengths = _words(texts)
+        buckets = _bucket(words)
+        counts = np.bincount(np.unique(rows * BUCKETS + buckets) % BUCKETS, minlength=BUCKETS)
+        # Each text is judged as a new one would be: without its own use of its words.
+        rarities = _rarity(counts[buckets] - 1, len(texts))
+        mean = float(np.mean(rarities**2)) if len(words) else 0.0
+        style = _style(rows, rarities, lengths, mean)
+        usual, spread = (
+            np.array([mean, np.median(style[:, 1])]),
+            style.std(0) + np.array([0.5, 0.2]),
         )
-        return cls(np.minimum(counts, 255).astype(np.uint8))
+        return cls(len(texts), counts.astype(np.uint16), usual, spread)
 
-    def encode(self, texts: np.ndarray) -> np.ndarray:
-        rows, hashes = _grams(texts)
-        slots = ((hashes >> 32) % DENSE).view(np.int64)
-        signs = ((hashes >> 31) & 1) * 2.0 - 1
-        dense = np.bincount(rows * DENSE + slots, signs, len(texts) * DENSE).reshape(-1, DENSE)
-        dense = dense / np.sqrt(np.maximum(np.vecdot(dense, dense), 1) / DENSE)[:, None]
-        return dense.astype(np.float32)
+    @cached_property
+    def _rarities(self) -> np.ndarray:
+        return _rarity(self.counts, self.texts)
+
+    def assess(self, texts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The gauge is how unusual a text's length, or the rarity of its words, is."""
+        rows, words, lengths = _words(texts)
+        rarities = self._rarities[_bucket(words)]
+        pairs = ((words[:-1] >> 7) + words[1:]) * _MIX
+        pair_weights = np.minimum(rarities[:-1], rarities[1:]) * (rows[:-1] == rows[1:])
+        # The top bits choose one of 2·DENSE slots, of which half count against the others.
+        slots = (np.concatenate([words, pairs]) >> 53).view(np.int64)
+        slots += np.concatenate([rows, rows[1:]]) * (2 * DENSE)
+        weights = np.concatenate([rarities, pair_weights * PAIR_WEIGHT])
+        dense = np.zeros(len(texts) * DENSE, np.float32)
+        np.add.at(dense, slots >> 1, weights * (1 - 2 * (slots & 1)).astype(np.float32))
+        dense = dense.reshape(-1, DENSE)
+        dense *= np.sqrt(DENSE / (np.vecdot(dense, dense) + 1e-6))[:, None]
+        style = _style(rows, rarities, lengths, self.usual[0])
+        return dense, (np.abs(style - self.usual) / self.spread).max(1) / 3
 
 
-def _grams(texts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    parts = [text.lower().encode(errors="replace") for text in texts]
-    data = np.frombuffer(b" ".join([b"", *parts, b""]), np.uint8)
-    inside = _IN_WORD[data]
-    begins = inside[1:] & ~inside[:-1]
-    starts = np.flatnonzero(begins) + 1
-    at = np.flatnonzero(inside)
-    offsets = at - starts[np.cumsum(begins)[at - 1] - 1]
-    words = np.add.reduceat(data[at] * _WEIGHTS[offsets & 31], np.flatnonzero(offsets == 0))
-    rows = np.searchsorted(np.cumsum([len(part) + 1 for part in parts]), starts)
-    return rows, (words ^ (words >> 29)) * _MIX
+def _split(text: str) -> list[bytes]:
+    if not text.isascii():
+        text = _ALONE.sub(r" \g<0> ", text)
+    return text.lower().encode(errors="replace").translate(_SEPARATORS).split()
+
+
+def _words(texts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The row and the hash of every word, and each text's length in words."""
+    split = list(map(_split, texts))
+    lengths = np.array(list(map(len, split)), np.int64)
+    hashes = np.fromiter(map(zlib.crc32, chain.from_iterable(split)), np.uint64)
+    return np.arange(len(texts)).repeat(lengths), hashes * _MIX, lengths
+
+
+def _bucket(words: np.ndarray) -> np.ndarray:
+    return (words >> 32).view(np.int64) % BUCKETS
+
+
+def _rarity(counts: np.ndarray, texts: int) -> np.ndarray:
+    return np.log((texts + 2) / np.maximum(counts, 1)).astype(np.float32)
+
+
+def _style(rows: np.ndarray, rarities: np.ndarray, lengths: np.ndarray, mean: float) -> np.ndarray:
+    total = np.bincount(rows, rarities**2, len(lengths)) + PRIOR_WORDS * mean
+    return np.array([total / (lengths + PRIOR_WORDS), np.log1p(lengths)]).T

@@ -12,6 +12,10 @@ from ringfence.privacy.outputs import UpstreamFault
 from ringfence_schemas.policy import Certified, Policy
 
 
+class MisdeclaredOutput(UpstreamFault):
+    """The numbers are sound, but not of the declared kind."""
+
+
 class BlackBox:
     certified: Certified | None = None
     failures = 0
@@ -74,7 +78,7 @@ def _check(channel: Channel, given: Outputs, rows: int) -> None:
     if not np.isfinite(telling).all():
         raise UpstreamFault(f"output {channel.name} holds NaN or an infinity")
     if complaint := channel.domain.complaint(source):
-        raise UpstreamFault(f"output {channel.name} {complaint}")
+        raise MisdeclaredOutput(f"output {channel.name} {complaint}")
     for name, array in given.items():
         if name in channel.labels and source[0].size == source.shape[-1]:
             channel.labels[name].pair(flat(array), two_sided(flat(channel.clip(source))))

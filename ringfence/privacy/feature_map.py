@@ -41,11 +41,9 @@ class FeatureMap(msgspec.Struct, frozen=True, eq=False):
         layout = learn_layout(reference)
         rows = layout.prepare(reference)
         scale = (
-            learn_scale(rows, layout.levels)
-            if isinstance(layout, TableLayout)
-            else HashedText.fit(rows)
+            learn_scale(rows, layout) if isinstance(layout, TableLayout) else HashedText.fit(rows)
         )
-        encoded = scale.encode(rows)[0]
+        encoded = scale.encode(rows)
         centre = encoded.mean(axis=0)
         centred = encoded - centre
         if not centred.any():
@@ -68,7 +66,7 @@ class FeatureMap(msgspec.Struct, frozen=True, eq=False):
         """Rows of length 1 whose last number is the intercept's. Each depends on its row alone."""
         features = np.empty((len(prepared), self.width))
         for start in range(0, len(prepared), _CHUNK):
-            encoded = self.scale.encode(prepared[start : start + _CHUNK])[0]
+            encoded = self.scale.encode(prepared[start : start + _CHUNK])
             kernel = _kernel(_onto_sphere((encoded - self.centre) @ self.axes, 0.5), self.landmarks)
             features[start : start + _CHUNK] = _onto_sphere(
                 (kernel - self.mean) @ self.whitening, 1

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ringfence.keys import Key
-from ringfence.privacy.black_box import BlackBox
+from ringfence.privacy.black_box import BlackBox, MisdeclaredOutput
 from ringfence.privacy.channel import Channel, Outputs, flat
 from ringfence.privacy.field import Field
 from ringfence.privacy.outputs import OutputSpec, UpstreamFault, sources_of
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from ringfence.monitor.space import Space
 
 __all__ = ["Mechanism", "MechanismSettings", "UpstreamFault"]
+
+_LONE = "probabilities"
 
 
 class Mechanism:
@@ -37,10 +40,12 @@ class Mechanism:
         head: bytes | None = None,
     ) -> None:
         self._unit, self._key, self._settings, self._model = space.unit, key, settings, model
-        self._declared = bool(outputs)
+        chosen = settings.chosen(head is not None)
+        self._undeclared = not outputs and chosen == "black-box"
+        if self._undeclared:
+            outputs = {_LONE: OutputSpec("probabilities")}
         self._relayed = [name for name, spec in outputs.items() if spec.kind == "passthrough"]
         outputs = {name: spec for name, spec in outputs.items() if name not in self._relayed}
-        chosen = settings.chosen(head is not None)
         if self._relayed and chosen != "black-box":
             raise InputError(f"{chosen} allows no passthrough output, which would void its ε")
         self._protection: BlackBox | Shards | PrivateHead
@@ -70,12 +75,12 @@ class Mechanism:
 
     def accept(self, raw: Mapping[str, np.ndarray] | None, rows: int) -> Outputs:
         """Check one response of the upstream (None if it failed) and keep the declared outputs."""
-        channels = self._channels or self._assume_probabilities(raw or {})
-        accepted = self._protection.accept(channels, raw, rows)
-        if channels and not accepted:
-            wanted = ", ".join(channel.name for channel in channels)
+        if self._undeclared and raw is not None:
+            return self._accept_undeclared(raw, rows) if raw else {}  # generated text has none
+        accepted = self._protection.accept(self._channels, raw, rows)
+        if self._channels and not accepted:
+            wanted = ", ".join(channel.name for channel in self._channels)
             raise UpstreamFault(f"the upstream returned none of the declared outputs ({wanted})")
-        self._channels = channels
         for name in self._relayed:
             if raw and name in raw:
                 if raw[name].shape[:1] != (rows,):
@@ -87,6 +92,12 @@ class Mechanism:
         self, accepted: Outputs, coords: np.ndarray, strangeness: np.ndarray, noise: np.ndarray
     ) -> Outputs:
         """The answers for accepted rows, which may be joined from many requests."""
+        if self._undeclared:
+            release, channel = self._protection.release, self._channels[0]
+            return {
+                name: release(channel, {_LONE: array}, coords, strangeness, noise)[_LONE]
+                for name, array in accepted.items()
+            }
         released = {name: accepted[name] for name in self._relayed if name in accepted}
         channels = [channel for channel in self._channels if channel.name in accepted]
         if len(channels) > 1:  # together they get the precision that the row was charged
@@ -98,11 +109,11 @@ class Mechanism:
     def flips(self, accepted: Outputs, released: Outputs) -> np.ndarray:
         """Whether each row's predicted class changed. A certified protection does not tell."""
         flipped = np.zeros(len(next(iter(accepted.values()), ())), dtype=bool)
-        for channel in self._channels:
-            if channel.is_scores and channel.name in accepted and not self.certified:
-                before = _prediction(channel.spec, accepted[channel.name])
-                after = _prediction(channel.spec, released[channel.name])
-                flipped |= flat(before != after).any(axis=1)
+        kinds = {c.name: c.spec.kind for c in self._channels if c.is_scores and not self.certified}
+        for name, raw in accepted.items():
+            if kind := kinds.get(_LONE if self._undeclared else name):
+                changed = _prediction(kind, raw) != _prediction(kind, released[name])
+                flipped |= flat(changed).any(axis=1)
         return flipped
 
     def _open(self, outputs: Mapping[str, OutputSpec]) -> list[Channel]:
@@ -123,24 +134,23 @@ class Mechanism:
             for index, source in enumerate(sorted(set(sources.values())))
         ]
 
-    def _assume_probabilities(self, raw: Mapping[str, np.ndarray]) -> list[Channel]:
-        if self._declared or not raw:  # generated text has no outputs
-            return []
+    def _accept_undeclared(self, raw: Mapping[str, np.ndarray], rows: int) -> Outputs:
+        """Protocols give a model's lone output different names, so any name will do."""
         name, array = next(iter(raw.items()))
-        channels = self._open({name: OutputSpec("probabilities")})
-        numbers = array.dtype.kind == "f" and array.ndim and array.size
-        if len(raw) > 1 or not numbers or channels[0].domain.complaint(flat(array)):
-            raise UpstreamFault(
-                f"the model's outputs ({', '.join(raw)}) are not one set of probabilities; "
-                f"declare each as in --output {name}=KIND, where KIND is probabilities, logits, "
-                "label, value:LOW..HIGH, embedding or passthrough"
-            )
-        return channels
+        if len(raw) == 1 and array.dtype.kind == "f":
+            with suppress(MisdeclaredOutput):
+                self._protection.accept(self._channels, {_LONE: array}, rows)
+                return {name: array}
+        raise UpstreamFault(
+            f"the model's outputs ({', '.join(raw)}) are not one set of probabilities; "
+            f"declare each as in --output {name}=KIND, where KIND is probabilities, logits, "
+            "label, value:LOW..HIGH, embedding or passthrough"
+        )
 
 
-def _prediction(spec: OutputSpec, output: np.ndarray) -> np.ndarray:
-    if spec.kind == "label":
+def _prediction(kind: str, output: np.ndarray) -> np.ndarray:
+    if kind == "label":
         return output
     if output.ndim == 1 or output.shape[-1] == 1:
-        return output > (0 if spec.kind == "logits" else 0.5)
+        return output > (0 if kind == "logits" else 0.5)
     return output.argmax(axis=-1)

@@ -50,7 +50,7 @@ class PrivateHead:
     def accept(
         self, channels: Sequence[Channel], raw: Mapping[str, np.ndarray] | None, rows: int
     ) -> Outputs:
-        """The features are in the output with the scores' name, or in the only one."""
+        """The features are in the upstream's only output, or in the one with the scores' name."""
         name, raw = channels[0].name, raw or {}
         features = next(iter(raw.values())) if len(raw) == 1 else raw.get(name)
         if features is not None and features.shape[:1] == (rows,):
@@ -68,8 +68,8 @@ class PrivateHead:
         noise: np.ndarray,
     ) -> Outputs:
         logits = accepted[channel.name]
-        shift = channel.field(logits, coords, strangeness)
-        shift += noise[:, None] * fresh_normals(*logits.shape)
+        shift = noise[:, None] * fresh_normals(*logits.shape)
+        shift += channel.field(logits, coords, strangeness)
         noisy = softmax(logits + LOGITS_PER_UNIT * shift)
         return channel.publish(noisy, channel.public_layout(*logits.shape))
 

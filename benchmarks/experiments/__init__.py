@@ -1,0 +1,1 @@
+"""Published extraction experiments, repeated with Ringfence among the defences."""

@@ -64,7 +64,8 @@ def _block(records: list[dict[str, Any]], lines: list[int], problems: Problems) 
 
 
 def _column(values: list[Any]) -> pa.Array:
+    keys = {key for value in values if type(value) is dict for key in value}
     try:
-        return pa.array(values)
+        return pa.array(values) if len(keys) * len(values) <= MAX_CELLS else spelled(values)
     except (pa.ArrowException, OverflowError, UnicodeError):
         return spelled(values)

@@ -1,5 +1,8 @@
 """A whole file of inputs, with their labels if it has any."""
 
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -19,33 +22,57 @@ def read_labelled(path: str | Path, shape: Shape | None = None) -> tuple[Inputs,
     inputs, table = read_whole(path, shape, labelled=True)
     if "label" not in table.column_names:
         return inputs, None
+    labels = table["label"]
     for kind in (pa.int64(), pa.float64()):
-        try:
-            labels = table["label"].cast(kind).to_numpy()
-        except pa.ArrowInvalid:
-            continue
-        return inputs, labels
-    return inputs, table["label"].to_numpy()
+        with suppress(pa.ArrowInvalid):
+            labels = labels.cast(kind)
+            break
+    return inputs, labels.to_numpy()
 
 
-def read_whole(
-    path: str | Path, shape: Shape | None = None, *, labelled: bool = False
-) -> tuple[Inputs, pa.Table]:
+def read_whole(path: str | Path, shape: Shape | None, *, labelled: bool) -> tuple[Inputs, pa.Table]:
+    """The inputs, and a table in which any `label` is still text."""
     source = Source(path)
-    problems = source.problems
-    features, parts = None, []
-    for block in source.blocks():
-        if features is None:
-            features = FeatureReader(shape or Shape.infer(block, problems), block, problems)
-            labelled = labelled and "label" in block.columns
-        screen = Screen(block.lines, problems)
-        columns = features.read(block, screen)
-        if labelled:
-            columns["label"] = categories(block.get("label"))
-            screen.reject(blank(columns["label"]), lambda _: "the label is empty")
-        parts.append(screen.keep(columns))
-    problems.check(finished=True)
-    assert features
-    problems.show()
-    table = join(parts)
+    if (matrix := source.matrix()) is not None:
+        return matrix, pa.table({})
+    features, parts = _read(source, shape, labelled=labelled)
+    table = join(list(parts))
     return features.inputs(table), table
+
+
+def read_sample(path: str | Path, memory: int = 512 << 20) -> Inputs:
+    """All of a file's inputs, or an even sample of them if they would not fit in `memory`."""
+    source = Source(path)
+    if (matrix := source.matrix()) is not None:
+        return matrix
+    features, parts = _read(source, None, labelled=False)
+    random = np.random.default_rng(0)
+    held: list[pa.Table] = []
+    share = 1.0
+    for part in parts:
+        held.append(part if share == 1 else part.filter(random.random(len(part)) < share))
+        if sum(table.nbytes for table in held) > memory:
+            held = [table.filter(random.random(len(table)) < 0.5) for table in held]
+            share /= 2
+    return features.inputs(join(held))
+
+
+def _read(
+    source: Source, shape: Shape | None, *, labelled: bool
+) -> tuple[FeatureReader, Iterator[pa.Table]]:
+    problems, blocks = source.problems, source.blocks()
+    first = next(blocks)
+    features = FeatureReader(shape or Shape.infer(first, problems), first, problems)
+
+    def parts() -> Iterator[pa.Table]:
+        for block in chain([first], blocks):
+            screen = Screen(block.lines, problems)
+            columns = features.read(block, screen)
+            if labelled and "label" in first.columns:
+                columns["label"] = categories(block.get("label"))
+                screen.reject(blank(columns["label"]), lambda _: "the label is empty")
+            yield screen.keep(columns)
+        problems.check(finished=True)
+        problems.show()
+
+    return features, parts()

@@ -102,7 +102,7 @@ class Log:
 
     def _parse(self, on_read: Callable[[int], object]) -> Iterator[pa.Table]:
         problems, times = self.problems, TimeReader(self._date_order)
-        problems.start_over()
+        problems.recount()
         for block in self._source.blocks():
             self._features = self._features or self._begin(block)
             screen = Screen(block.lines, problems)
@@ -123,7 +123,10 @@ class Log:
         if self._shape:
             return FeatureReader(self._shape, block, self.problems)
         by_name = Block(dict(sorted(block.columns.items())), block.lines)
-        return FeatureReader(Shape.infer(by_name, self.problems), block, self.problems)
+        shape = Shape.infer(by_name, self.problems)
+        if shape.names:
+            self.problems.note(f"these columns are taken as features: {listed(shape.names)}")
+        return FeatureReader(shape, block, self.problems)
 
 
 def read_log(path: str | Path, space: Space | None = None) -> Iterator[LogChunk]:

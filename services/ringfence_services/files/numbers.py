@@ -1,6 +1,7 @@
 """Numbers and lists of numbers, as programs and spreadsheets spell them."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import msgspec
 import numpy as np
@@ -39,6 +40,8 @@ def count_numbers(column: pa.Array) -> tuple[int, int]:
     """How many cells are numbers in some spelling, and how many are something else."""
     if is_number(column):
         return len(column) - column.null_count, 0
+    with suppress(pa.ArrowInvalid):
+        return len(_floats(as_text(column).drop_null())), 0
     text = tidy(as_text(column)).drop_null()
     pattern = "|".join([_PLAIN, *_SPELLING.values(), "^(true|false)$"])
     numbers = int(_matches(text, pattern).sum())
@@ -99,6 +102,8 @@ class NumberReader:
         """Floats with NaN for what is missing, and a mask of the cells that are not numbers."""
         if cells.type == pa.float32():
             return cells.to_numpy(zero_copy_only=False), None
+        if pa.types.is_integer(cells.type) and cells.type.bit_width <= 16:  # such as pixels
+            return self.read(cells.cast(pa.float32()))
         if is_number(cells):
             return _floats(cells), None
         text = as_text(cells)

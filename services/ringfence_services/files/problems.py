@@ -29,12 +29,12 @@ class Problems:
     def __init__(self, path: str | Path, unit: str = "line") -> None:
         self.path = path
         self.unit = unit  # binary formats count rows
-        self.start_over()
+        self.notes: list[str] = []
+        self.recount()
 
-    def start_over(self) -> None:
+    def recount(self) -> None:
         self.kept = 0
         self.skipped = 0
-        self.notes: list[str] = []
         self._examples: list[tuple[int, str]] = []
 
     @property
@@ -63,8 +63,6 @@ class Problems:
         if self.skipped > tolerated:
             first = "\n  ".join(self.examples[:3])
             raise self.error(f"{self.skipped:,} of {total:,} rows cannot be read:\n  {first}")
-        if finished and not total:
-            raise self.error("the file has no rows")
 
     def show(self) -> None:
         for note in self.notes:

@@ -1,20 +1,19 @@
 """The shape of a model's inputs, as a file or a profile gives it."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pyarrow as pa
 
-from ringfence.monitor.layout import TextLayout
-from ringfence_services.files.blocks import ROLES, Block, is_list
+from ringfence.monitor.layout import TableLayout, TextLayout
+from ringfence.monitor.space import Space
+from ringfence_services.files.blocks import ROLES, Block, is_list, is_number
 from ringfence_services.files.numbers import count_numbers, holds_lists, split_lists
 from ringfence_services.files.problems import Problems, quoted
 
-if TYPE_CHECKING:
-    from ringfence.monitor.space import Space
-
-CELLS_EXAMINED = 1_000_000
+ROWS_EXAMINED = 10_000
 STRAY_SHARE = 0.02  # of a numeric column's cells, those that may be something else
 _ROW_INDEX = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 
@@ -28,8 +27,11 @@ class Shape:
     categories: frozenset[int] = frozenset()  # places of the features that are not numbers
 
     @classmethod
-    def of(cls, space: "Space") -> "Shape":
-        layout = space.layout
+    def of(cls, space: Space) -> "Shape":
+        return cls.of_layout(space.layout)
+
+    @classmethod
+    def of_layout(cls, layout: TextLayout | TableLayout) -> "Shape":
         if isinstance(layout, TextLayout):
             return cls(1, layout.names, frozenset({0})) if layout.names else cls()
         return cls(layout.width, layout.names, frozenset(layout.levels))
@@ -37,24 +39,39 @@ class Shape:
     @classmethod
     def infer(cls, block: Block, problems: Problems) -> "Shape":
         if "input" in block.columns:
-            if not holds_lists(block.columns["input"]):
-                return cls()
-            lengths = split_lists(block.columns["input"][:1000])[1]
-            return cls(int(np.bincount(lengths[lengths > 0], minlength=2)[1:].argmax()) + 1)
+            return cls._of_input(block.columns["input"][:ROWS_EXAMINED], problems)
         names = feature_names(block)
         if not names:
             raise problems.error("there is no column `input`, and no other column to be a feature")
-        categories = set()
-        for place, name in enumerate(names):
-            column = block.columns[name][: CELLS_EXAMINED // len(names) + 20]
+        columns = {name: block.columns[name][:ROWS_EXAMINED] for name in names}
+        for name, column in columns.items():
             if is_list(column) or (str(column[0]).startswith("[") and holds_lists(column)):
                 raise problems.error(f"column {quoted(name)} holds lists; name it `input`")
-            numbers, others = count_numbers(column)
-            if others > numbers or others > max(2, STRAY_SHARE * numbers):
-                categories.add(place)
-                if numbers > others:
-                    problems.note(f"column {quoted(name)} mixes numbers and words: read as words")
-        return cls(len(names), tuple(names), frozenset(categories))
+        return cls(len(names), tuple(names), _find_categories(columns, problems))
+
+    @classmethod
+    def _of_input(cls, column: pa.Array, problems: Problems) -> "Shape":
+        words = not holds_lists(column)
+        items, lengths = split_lists(column, words=words)
+        if words and 2 * np.count_nonzero(lengths) <= len(lengths):
+            return cls()
+        width = int(np.bincount(lengths, minlength=2)[1:].argmax()) + 1
+        if is_number(items) or not (words or is_list(column)):
+            return cls(width)
+        starts = (np.cumsum(lengths) - lengths)[lengths == width]
+        columns = {f"input {i + 1}": items.take(starts + i) for i in range(width)}
+        return cls(width, (), _find_categories(columns, problems))
+
+
+def _find_categories(columns: Mapping[str, pa.Array], problems: Problems) -> frozenset[int]:
+    places = set()
+    for place, (name, column) in enumerate(columns.items()):
+        numbers, others = count_numbers(column)
+        if others > numbers or others > max(2, STRAY_SHARE * numbers):
+            places.add(place)
+            if numbers > others:
+                problems.note(f"column {quoted(name)} mixes numbers and words: read as words")
+    return frozenset(places)
 
 
 def feature_names(block: Block) -> list[str]:

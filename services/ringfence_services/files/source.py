@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ringfence_schemas.errors import InputError
+from ringfence_services.files import matrix
 from ringfence_services.files.blocks import BLOCK_BYTES, ROLES, Block, folded
 from ringfence_services.files.delimited import read_delimited
 from ringfence_services.files.json_lines import read_json_lines
@@ -47,25 +48,35 @@ class Source:
         with self._reading(), self._open() as stream:
             self._head = stream.read(4096)
             self.is_parquet = self._head.startswith(b"PAR1")
-            if self.is_parquet and self._magic() != self._head[:8]:  # it needs random access
+            binary = self.is_parquet or self._head.startswith(matrix.MAGIC)
+            if binary and self._magic() != self._head[:8]:  # these need random access
                 with self._open() as whole:
                     self._copy(whole)
 
+    def matrix(self) -> np.ndarray | None:
+        """The whole array, if the file is a .npy. It then has no blocks."""
+        found = self._head.startswith(matrix.MAGIC)
+        return matrix.read_matrix(self._path, self.problems.path) if found else None
+
     def blocks(self, only: Collection[str] = ()) -> Iterator[Block]:
         """Known columns come under their standard names. With `only`, others may be left out."""
+        empty = True
         with self._reading():
             for block in self._raw_blocks(only):
                 if len(block.lines):
+                    empty = False
                     yield Block(self._named(block.columns), block.lines)
+        if empty and not only:
+            self.problems.check(finished=True)
+            raise self.problems.error("the file has no rows")
 
     def _raw_blocks(self, only: Collection[str]) -> Iterator[Block]:
         text = self._head.removeprefix(b"\xef\xbb\xbf").lstrip()
         if self.is_parquet:
             self.problems.unit = "row"
             return self._parquet(only)
-        if text.startswith(b"\x93NUMPY"):
-            self.problems.unit = "row"
-            return self._matrix()
+        if text.startswith(matrix.MAGIC):
+            raise self.problems.error("a .npy matrix has no columns `ts` and `account`")
         if text.startswith(b"[") and text[1:].lstrip().startswith(b"{"):
             raise self.problems.error(
                 "this is one JSON array; write an object a line (jq -c '.[]')"
@@ -106,20 +117,6 @@ class Source:
                 columns = dict(zip(batch.schema.names, batch.columns, strict=True))
                 yield Block(columns, np.arange(line, line + len(batch)))
                 line += len(batch)
-
-    def _matrix(self) -> Iterator[Block]:
-        with self._open() as stream:
-            try:
-                matrix = np.load(io.BytesIO(stream.read()))
-            except ValueError as error:
-                raise self.problems.error(f"not a plain .npy array: {error}") from None
-        if matrix.dtype.kind not in "biufU" or not matrix.ndim:
-            raise self.problems.error(f"expected rows of numbers or text, not {matrix.dtype}")
-        if matrix.size:
-            cells = pa.array(matrix.ravel().astype(matrix.dtype.newbyteorder("="), copy=False))
-            if matrix.dtype.kind != "U" or matrix.ndim > 1:
-                cells = pa.FixedSizeListArray.from_arrays(cells, matrix[0].size)
-            yield Block({"input": cells}, np.arange(1, len(matrix) + 1))
 
     def _magic(self) -> bytes:
         with self._path.open("rb") as file:

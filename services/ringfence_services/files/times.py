@@ -105,7 +105,7 @@ class TimeReader:
         short = _SHORT_DATE.match(text)
         day_first = short is not None and self.order == "dmy"
         # A missing year comes from the default, which is out of range.
-        moment = parser.parse(text, datetime.min, dayfirst=day_first, tzinfos=_zone)
+        moment = parser.parse(text, default=datetime.min, dayfirst=day_first, tzinfos=_zone)
         if short and moment.day != int(short[1 if day_first else 3]):
             raise ValueError("day and month are not in the file's order")
         return moment

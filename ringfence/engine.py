@@ -8,7 +8,7 @@ import numpy as np
 
 from ringfence.collusion.changes import Coalition
 from ringfence.coordinator import Coordinator, Step
-from ringfence.monitor.monitor import Monitor
+from ringfence.monitor.monitor import Knowledge, Monitor
 from ringfence.profile import Profile
 from ringfence.queries import Queries
 from ringfence.report import CoalitionReport, Member, Report
@@ -103,15 +103,7 @@ class Engine:
             for key, monitor in self._monitors.items()
             if key[:2] == (survey.model, survey.period)
         ]
-        # Sketches under different profiles cannot be added, so their figures are. Rows that no
-        # sketch holds count in full.
-        unseen = max(0, survey.rows - sum(part.rows for part in found))
-        return Measurement(
-            ts=self.coordinator.now,
-            survey=survey,
-            knowledge=max((part.knowledge for part in found), default=0.0),
-            equivalent=unseen + sum(part.equivalent for part in found),
-        )
+        return answer(survey, found, self.coordinator.now)
 
     def _measure_all(self, accounts: Iterable[str] | None) -> tuple[float, float]:
         """The most knowledge in any one model and period, and equivalent queries in all."""
@@ -152,3 +144,17 @@ class Engine:
             edges=[(e.a, e.b, e.kind, e.strength) for e in self.coordinator.edges(coalition.id)],
             curve=[*self._curves.get(coalition.id, ()), (self.coordinator.now, knowledge)],
         )
+
+
+def answer(survey: Survey, found: Sequence[Knowledge], ts: float) -> Measurement:
+    """Sum what was found under each profile: their sketches cannot be added, so their figures are.
+
+    Rows that no sketch holds count in full.
+    """
+    unseen = max(0, survey.rows - sum(part.rows for part in found))
+    return Measurement(
+        ts=ts,
+        survey=survey,
+        knowledge=float(max((part.knowledge for part in found), default=0.0)),
+        equivalent=float(unseen + sum(part.equivalent for part in found)),
+    )

@@ -1,6 +1,7 @@
 """What happens to a call's rows before and after the model sees them, many calls at a time."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -100,7 +101,7 @@ class ProtectedModel:
             call.off_support = request.off_support.count(1)
 
     def release(self, replies: Sequence[Reply]) -> None:
-        alike: dict[object, list[Reply]] = {}
+        alike: dict[tuple[Any, ...], list[Reply]] = {}
         for reply in replies:
             shapes = tuple([(name, a.shape[1:], a.dtype) for name, a in reply.outputs.items()])
             alike.setdefault(shapes, []).append(reply)

@@ -55,7 +55,8 @@ def admit(event: Register, known: Model | None) -> Model:
         if profile_id != known.profile_id:
             raise InputError(f"model {event.model} is served with a different profile: {hint}")
     profiles = dict(known.profiles) if known else {}
-    profiles[profile_id] = profiles.pop(profile_id, None) or Profile.from_bytes(event.profile)
+    seen = profile_id in profiles
+    profiles[profile_id] = profiles.pop(profile_id) if seen else Profile.from_bytes(event.profile)
     kept = dict(list(profiles.items())[-PROFILES_KEPT:])
     return Model(event.key_id, event.policy, event.certified, event.shadow, kept)
 

@@ -15,7 +15,7 @@ from ringfence.policy.roster import Roster
 from ringfence_schemas.events import BOOT_SHIFT, LeaseRequest, Measurement, Pool, Survey
 from ringfence_schemas.updates import Lease, Standing, Update
 
-BOOKS_KEPT = 3  # a model; the ones last opened, so that a clock that jumps back finds its book
+BOOKS_KEPT = 3  # a model, so that a clock that jumps back finds its book
 SERVICE = ""  # the group name under which the whole service is surveyed
 
 
@@ -46,7 +46,7 @@ class Ledger:
         books = self.state.books.setdefault(model, {})
         if period not in books:
             if len(books) >= BOOKS_KEPT:
-                self._close(min(books.values(), key=lambda book: _worth(book, period)))
+                self._close(_least_needed(books, period))
             self.opened = bool(books)
             books[period] = Book(model, period)
         return books[period]
@@ -294,6 +294,8 @@ class Ledger:
         }
 
 
-def _worth(book: Book, opening: int) -> tuple[bool, bool, int]:
-    """Close the books that a wrong clock opened before one that is really in use."""
-    return abs(book.period - opening) == 1, book.service.rows > 0, book.period
+def _least_needed(books: dict[int, Book], opening: int) -> Book:
+    """The emptiest of the books that only a wrong clock could have opened, or else the oldest."""
+    periods = {*books, opening}
+    strays = [book for period, book in books.items() if not {period - 1, period + 1} & periods]
+    return min(strays, key=lambda book: book.service.rows, default=books[min(books)])

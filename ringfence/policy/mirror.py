@@ -38,7 +38,8 @@ class Mirror:
         self.first_seen: dict[str, float] = {}
         self.holds: dict[str, Lease] = {}  # leases of rows, by the id of the request that asked
         self.asked: dict[str, LeaseRequest] = {}
-        self.ledger, self._revision = "", 0
+        self.missed_news = False  # registering again brings the whole state
+        self._ledger, self._revision = "", 0
         self._sheets: dict[tuple[str, int], Sheet] = {}
         self._charges: deque[tuple[int, Charge]] = deque()
         self._released_holds: deque[tuple[int, str]] = deque()
@@ -120,11 +121,13 @@ class Mirror:
 
     def apply(self, update: Update, ts: float) -> bool:
         """Take in the ledger's news. Returns False for a duplicate or another replica's welcome."""
+        if update.ledger == self._ledger and update.revision <= self._revision:
+            return False
+        if self._ledger and (update.ledger, update.revision) != (self._ledger, self._revision + 1):
+            self.missed_news = True
+        self._ledger, self._revision = update.ledger, update.revision
         if update.welcomed and self.origin not in update.welcomed:
             return False
-        if update.ledger == self.ledger and update.revision <= self._revision:
-            return False
-        self.ledger, self._revision = update.ledger, update.revision
         self.load(update)
         for lease in update.leases:
             if (lease.origin, lease.boot) == (self.origin, self.boot) and lease.id in self.asked:

@@ -1,6 +1,7 @@
 """Starts a real sidecar as a child process on free loopback ports."""
 
 import json
+import os
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -37,10 +38,12 @@ def launch_sidecar(data_dir: Path, *flags: object) -> Iterator[Sidecar]:
     """
     command = [sys.executable, "-P", "-m", "ringfence_services", "serve"]
     command += ["--data-dir", str(data_dir), "--port", "0", "--admin-port", "0", *map(str, flags)]
+    # An operator's own settings could point this sidecar at their real cluster.
+    env = {name: value for name, value in os.environ.items() if not name.startswith("RINGFENCE_")}
     data_dir.parent.mkdir(parents=True, exist_ok=True)
     with (
         _log_of(data_dir).open("ab") as log,
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log) as process,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, env=env) as process,
     ):
         try:
             assert process.stdout

@@ -37,8 +37,11 @@ def add_settings(parser: argparse.ArgumentParser, kind: type[msgspec.Struct], ti
     assert isinstance(struct, msgspec.inspect.StructType)
     for field in struct.fields:
         inner, text = field.type, ""
-        if isinstance(inner, msgspec.inspect.Metadata):
-            inner, text = inner.type, (inner.extra_json_schema or {}).get("description", "")
+        if isinstance(field.type, msgspec.inspect.Metadata):
+            inner, text = (
+                field.type.type,
+                (field.type.extra_json_schema or {}).get("description", ""),
+            )
         flag = "--" + field.name.replace("_", "-")
         if isinstance(inner, msgspec.inspect.BoolType):
             group.add_argument(flag, action=argparse.BooleanOptionalAction, help=text)

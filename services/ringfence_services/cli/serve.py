@@ -69,9 +69,12 @@ def _read_model(args: argparse.Namespace, name: str, table: Mapping[str, Any]) -
     if isinstance(own.get("output"), str):
         own["output"] = [own["output"]]
     settings = read_settings(args, ModelSettings, {**own, "model": name})
-    for needed in ("upstream", "reference"):
-        if not getattr(settings, needed):
-            raise InputError(f"model {name} needs --{needed}")
+    if not settings.upstream:
+        raise InputError(f"model {name} needs --upstream")
+    if not (settings.reference or (args.shadow and args.capture)):
+        raise InputError(
+            f"model {name} needs --reference; to collect one, start with --shadow --capture DIR"
+        )
     try:
         url = urlsplit(settings.upstream)
         usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
@@ -83,4 +86,4 @@ def _read_model(args: argparse.Namespace, name: str, table: Mapping[str, Any]) -
         read_settings(args, Policy, own),
         read_settings(args, MechanismSettings, own),
     )
-    return ModelConfig(settings, policy, mechanism, own)
+    return ModelConfig(settings, policy, mechanism)

@@ -88,10 +88,10 @@ class Admin:
                 name: {
                     "profile": model.profile.id,
                     "guarantee": model.mechanism.describe(),
-                    "policy": msgspec.to_builtins(model.protected.terms.policy),
+                    "policy": msgspec.to_builtins(model.terms.policy),
                     "pools": replica.metrics.pool_shares(name),
                 }
-                for name, model in replica.models.items()
+                for name, model in replica.protected.items()
             },
         }
 

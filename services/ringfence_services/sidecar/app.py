@@ -4,8 +4,7 @@ import asyncio
 import gc
 import json
 import logging
-import signal
-from collections.abc import Awaitable, Mapping
+from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any
@@ -24,10 +23,11 @@ from ringfence_services.sidecar.capture import Capture
 from ringfence_services.sidecar.embedded.link import EmbeddedLink
 from ringfence_services.sidecar.frames import replace_file
 from ringfence_services.sidecar.front.server import serve_front
-from ringfence_services.sidecar.home import Home
+from ringfence_services.sidecar.home import Home, read_key, read_secret
 from ringfence_services.sidecar.replica import Replica, ServedModel
 from ringfence_services.sidecar.settings import Config, ModelConfig
 from ringfence_services.sidecar.uplink import Uplink
+from ringfence_services.watch import Watch
 
 EMBEDDED_PATIENCE = 10.0
 EMBEDDED_START_SECONDS = 600.0  # it may have a large ledger to read back
@@ -42,12 +42,12 @@ async def run(config: Config) -> None:
     home = Home(Path(settings.data_dir))
     async with AsyncExitStack() as stack:
         link, sql = _connect(config, home, stack)
-        key = home.key(settings.key_file)
+        key = read_key(home.folder, settings.key_file)
         models = {m.settings.model: _load(m, key, settings.shadow) for m in config.models}
         threadpool_limits(1)  # from here on, the matrices are too small to share out
         uplink = Uplink(
             home,
-            {name: model.protected for name, model in models.items()},
+            {name: model.protected for name, model in models.items() if model.protected},
             shadow=settings.shadow,
             replace=sole or settings.replace,
             spool_bytes=int(settings.spool_mb * 2**20),
@@ -55,7 +55,7 @@ async def run(config: Config) -> None:
         patience = EMBEDDED_PATIENCE if sole else settings.patience
         replica = Replica(models, key, uplink, sole=sole, shadow=settings.shadow, patience=patience)
         replica.on_inputs = Capture(Path(settings.capture)) if settings.capture else None
-        admin = Admin(replica, settings.token or home.secret("admin-token"), sql)
+        admin = Admin(replica, settings.token or read_secret(home.folder / "admin-token"), sql)
         admin_url = await stack.enter_async_context(
             admin.serve(settings.admin_host, settings.admin_port)
         )
@@ -67,7 +67,7 @@ async def run(config: Config) -> None:
         stack.push_async_callback(_return_leases, uplink, watch)
         await watch.until(uplink.settle(EMBEDDED_START_SECONDS if sole else CLUSTER_START_SECONDS))
         async with serve_front(replica, config.front, config.plans) as url:
-            for name, model in models.items():
+            for name, model in replica.protected.items():
                 fields = {"model": name, "guarantee": model.mechanism.describe()}
                 log.info("protecting %s", name, extra={"fields": fields})
             gc.freeze()
@@ -77,42 +77,6 @@ async def run(config: Config) -> None:
             admin.ready = False
 
 
-class Watch:
-    """Runs the tasks that the sidecar cannot do without, and listens for a signal to stop."""
-
-    def __init__(self, stack: AsyncExitStack, *work: Awaitable[None]) -> None:
-        self._tasks = [asyncio.ensure_future(part) for part in work]
-        self._stop = asyncio.Event()
-        self._tasks.append(asyncio.ensure_future(self._stopped()))
-        stack.push_async_callback(self._cancel)
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, self._stop.set)
-
-    @property
-    def linked(self) -> bool:
-        return not self._tasks[0].done()
-
-    def add(self, failure: asyncio.Future[None]) -> None:
-        self._tasks.append(failure)
-
-    async def until(self, awaited: Awaitable[object]) -> None:
-        """Returns early on a signal, and raises what any vital task has raised."""
-        task = asyncio.ensure_future(awaited)
-        await asyncio.wait([task, *self._tasks], return_when=asyncio.FIRST_COMPLETED)
-        task.cancel()
-        for vital in self._tasks:
-            if vital.done():
-                vital.result()
-
-    async def _stopped(self) -> None:
-        await self._stop.wait()
-
-    async def _cancel(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
-
-
 def _connect(config: Config, home: Home, stack: AsyncExitStack) -> tuple[Link, Sql]:
     if not config.kafka.kafka:
         days, level = config.clickhouse.retention_days, config.sidecar.log_level
@@ -120,9 +84,8 @@ def _connect(config: Config, home: Home, stack: AsyncExitStack) -> tuple[Link, S
         stack.callback(embedded.stop)
         return embedded, embedded.query
 
-    from ringfence_streams.link import KafkaLink
-
     from ringfence_services.history.store import History
+    from ringfence_streams.link import KafkaLink
 
     history = History.server(config.clickhouse) if config.clickhouse.clickhouse else None
 
@@ -137,19 +100,21 @@ def _connect(config: Config, home: Home, stack: AsyncExitStack) -> tuple[Link, S
 def _load(config: ModelConfig, key: Key, shadow: bool) -> ServedModel:
     settings = config.settings
     outputs = dict(map(parse_output, settings.output))
+    if not settings.reference:
+        return ServedModel(None, outputs, settings.upstream)
     profile = load_profile(settings.reference, settings.encoder)
     head = Path(config.mechanism.head).read_bytes() if config.mechanism.head else None
     mechanism = Mechanism(outputs, profile.space, key, config.mechanism, settings.model, head=head)
     if shadow and mechanism.certified:
         raise InputError("--shadow relays raw outputs, so it cannot go with a certified protection")
     protected = ProtectedModel(settings.model, profile, mechanism, config.policy, key)
-    return ServedModel(protected, outputs, settings.upstream, config.table)
+    return ServedModel(protected, outputs, settings.upstream)
 
 
 async def _return_leases(uplink: Uplink, watch: Watch) -> None:
     """Whatever does not get through now stays in the spool for the next boot."""
     uplink.mirror.close(uplink.now())
     uplink.flush()
-    if watch.linked and not uplink.stalled:
+    if watch.running and not uplink.stalled:
         await uplink.settle(STOP_SECONDS)
     await uplink.tidy(roll=True)

@@ -27,15 +27,17 @@ class Home:
         self.boot += 1
         replace_file(path, codec.pack(IDENTITY, IDENTITY_VERSION, (self.origin, self.boot)))
 
-    def key(self, key_file: str) -> Key:
-        secret = Path(key_file).read_bytes() if key_file else self.secret("key").encode()
-        return Key(secret.strip())
 
-    def secret(self, name: str) -> str:
-        path = self.folder / name
-        if not path.exists():
-            replace_file(path, secrets.token_hex(32).encode())
-        return path.read_text().strip()
+def read_key(folder: Path, key_file: str) -> Key:
+    secret = Path(key_file).read_bytes() if key_file else read_secret(folder / "key").encode()
+    return Key(secret.strip())
+
+
+def read_secret(path: Path) -> str:
+    """Made on first use."""
+    if not path.exists():
+        replace_file(path, secrets.token_hex(32).encode())
+    return path.read_text().strip()
 
 
 class SavedMirror:

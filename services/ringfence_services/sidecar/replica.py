@@ -6,19 +6,20 @@ from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ringfence.caller import Caller
 from ringfence.keys import Key
+from ringfence.monitor.space import Space
 from ringfence.policy.gate import Gate, Refusal, Ticket
 from ringfence.privacy.mechanism import Mechanism, UpstreamFault
 from ringfence.privacy.outputs import OutputSpec
 from ringfence.profile import Profile
 from ringfence.protection import Call, Outputs, ProtectedModel, Reply
 from ringfence.queries import Inputs
-from ringfence_schemas.errors import InputError
+from ringfence_schemas.policy import Certified
 from ringfence_services.sidecar.metrics import Metrics
 from ringfence_services.sidecar.repeats import Repeats
 from ringfence_services.sidecar.ticks import TickBatcher
@@ -39,10 +40,17 @@ class Answer(NamedTuple):
 
 @dataclass(frozen=True)
 class ServedModel:
-    protected: ProtectedModel
+    protected: ProtectedModel | None  # None in shadow mode, while a reference is being collected
     outputs: Mapping[str, OutputSpec]
     upstream: str
-    table: Mapping[str, Any]
+
+    @property
+    def space(self) -> Space | None:
+        return self.protected and self.protected.profile.space
+
+    @property
+    def certified(self) -> Certified | None:
+        return self.protected and self.protected.terms.certified
 
     @property
     def profile(self) -> Profile:
@@ -65,7 +73,8 @@ class Replica:
         patience: float,
     ) -> None:
         self.models, self.key, self.uplink, self.shadow = models, key, uplink, shadow
-        self.metrics = Metrics(uplink, {name: m.mechanism for name, m in models.items()})
+        self.protected = {name: m.protected for name, m in models.items() if m.protected}
+        self.metrics = Metrics(uplink, {name: m.mechanism for name, m in self.protected.items()})
         self.on_inputs: Callable[[str, str, Inputs], None] | None = None
         self._patience = 0.0 if shadow and not sole else patience
         self._gate = Gate(uplink.mirror, sole)
@@ -75,9 +84,9 @@ class Replica:
         self._describing = ThreadPoolExecutor(1, "describe")
         self._screens: dict[str, TickBatcher[Call]] = {}
         self._releases: dict[str, TickBatcher[Reply]] = {}
-        for name, model in models.items():
-            self._screens[name] = TickBatcher(partial(self._screen, model.protected))
-            self._releases[name] = TickBatcher(partial(self._release, model.protected))
+        for name, model in self.protected.items():
+            self._screens[name] = TickBatcher(partial(self._screen, model))
+            self._releases[name] = TickBatcher(partial(self._release, model))
             self._gate.open(name, uplink.now())
         uplink.flush()
 
@@ -91,40 +100,15 @@ class Replica:
     async def answer(
         self, model: str, caller: Caller, inputs: Inputs, fetch: Fetch, repeat_key: bytes | None
     ) -> Answer:
-        """Raises `InputError`, `Refusal` or `UpstreamFault`, and none of them costs anything."""
+        """Raises `InputError`, `Refusal` or `UpstreamFault`, and none of them costs anything.
+
+        In shadow mode the client already has its answer, and `fetch` only reads it.
+        """
         if self.on_inputs:
             self.on_inputs(model, caller.account, inputs)
-        if self.shadow:
-            return await self._shadow(model, caller, inputs, fetch, repeat_key)
-        return await self._enforce(model, caller, inputs, fetch, repeat_key)
-
-    async def _shadow(
-        self, model: str, caller: Caller, inputs: Inputs, fetch: Fetch, repeat_key: bytes | None
-    ) -> Answer:
-        """Go through the motions, and make sure that the upstream is called whatever they say."""
-        called = succeeded = False
-
-        async def watched() -> Mapping[str, np.ndarray]:
-            nonlocal called, succeeded
-            called = True
-            raw = await fetch()
-            succeeded = True
-            return raw
-
-        try:
-            request_id = (await self._enforce(model, caller, inputs, watched, repeat_key))[2]
-        except (InputError, Refusal, UpstreamFault) as error:
-            if called and not succeeded:
-                raise
-            request_id = getattr(error, "request_id", None) or self.request_id()
-        if not called:
-            await fetch()
-        return Answer({}, 0.0, request_id)
-
-    async def _enforce(
-        self, model: str, caller: Caller, inputs: Inputs, fetch: Fetch, repeat_key: bytes | None
-    ) -> Answer:
-        protected, ts = self.models[model].protected, self.uplink.now()
+        protected, ts = self.protected.get(model), self.uplink.now()
+        if protected is None:
+            return Answer({}, 0.0, self.request_id())
         call = protected.call(self.request_id(), caller, inputs, ts)
         request = call.request
         request.shadow = self.shadow
@@ -146,6 +130,10 @@ class Replica:
             if repeat and reply.outputs:
                 self._repeats.put(repeat, ts, reply.outputs, request.noise)
             return Answer(reply.outputs, request.noise, request.id)
+        except Refusal:
+            if not self.shadow:
+                raise
+            return Answer({}, 0.0, request.id)
         finally:
             self.uplink.flush_soon()
             if request.seq:
@@ -180,7 +168,10 @@ class Replica:
             raise
 
     def _screen(self, model: ProtectedModel, calls: list[Call]) -> Awaitable[None] | None:
-        if sum([call.prepared.size for call in calls]) >= THREAD_CELLS:
+        if (
+            model.profile.space.is_slow
+            or sum([call.prepared.size for call in calls]) >= THREAD_CELLS
+        ):
             return self._screen_in_thread(model, calls)
         model.screen(calls, model.describe(calls))
         return None

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta
@@ -68,7 +68,6 @@ class ModelConfig:
     settings: ModelSettings
     policy: Policy
     mechanism: MechanismSettings
-    table: Mapping[str, Any]
 
 
 @dataclass(frozen=True)

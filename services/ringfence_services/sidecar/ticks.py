@@ -37,7 +37,7 @@ class TickBatcher(Generic[Item]):
             _finish(waiters, None)
         else:
             task = asyncio.ensure_future(unfinished)
-            task.add_done_callback(lambda t: t.cancelled() or _finish(waiters, t.exception()))
+            task.add_done_callback(lambda done: _finish(waiters, done.exception()))
 
 
 def _finish(waiters: list[asyncio.Future[None]], error: BaseException | None) -> None:

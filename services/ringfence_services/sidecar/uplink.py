@@ -29,7 +29,7 @@ class Uplink:
         replace: bool,
         spool_bytes: int,
     ) -> None:
-        self._models, self._shadow, self._replace = models, shadow, replace
+        self._models, self._shadow = models, shadow
         # Budgets renew by the clock, so a step of the system's clock must not move this one.
         self._epoch = time.time() - time.monotonic()
         self.mirror = Mirror(home.origin, home.boot, {n: m.terms for n, m in models.items()})
@@ -44,7 +44,7 @@ class Uplink:
         self._news = asyncio.Event()
         self._flush_due = self._erased = False
         self._registered = 0
-        self._register()
+        self._register(replace)
 
     def now(self) -> float:
         return self._epoch + time.monotonic()
@@ -83,16 +83,17 @@ class Uplink:
 
     def deliver(self, update: Update) -> None:
         mirror = self.mirror
-        ledger, settled = mirror.ledger, mirror.settled
+        settled = mirror.settled
         if not mirror.apply(update, self.now()):
             return
         self._saved.append(update)
         seq, reason = update.rejected.get(mirror.origin, (0, ""))
         if seq >= self._registered and not self.rejection.done():
             self.rejection.set_exception(InputError(reason))
-        if ledger and ledger != mirror.ledger:
-            log.warning("the coordinator has a new ledger; registering with it")
-            self._register()
+        if mirror.missed_news:
+            mirror.missed_news = False
+            log.warning("some of the coordinator's updates were missed; registering again")
+            self._register(replace=False)
         if update.erased:
             self._erased = True
             self.on_erase()
@@ -137,10 +138,10 @@ class Uplink:
             self._saved.sync()
             self.journal.dispose(segments)
 
-    def _register(self) -> None:
+    def _register(self, replace: bool) -> None:
         self._registered = self.mirror.seq + 1
         for model in self._models.values():
-            self.mirror.send(model.registration(self.now(), self._shadow, self._replace))
+            self.mirror.send(model.registration(self.now(), self._shadow, replace))
 
     def _flush_quietly(self) -> None:
         self._flush_due = False

@@ -20,6 +20,9 @@ class BlackBox:
     certified: Certified | None = None
     failures = 0
 
+    def __init__(self, fade: float) -> None:
+        self._fade = fade
+
     def accept(
         self, channels: Sequence[Channel], raw: Mapping[str, np.ndarray] | None, rows: int
     ) -> Outputs:
@@ -38,11 +41,15 @@ class BlackBox:
         channel: Channel,
         accepted: Outputs,
         coords: np.ndarray,
-        strangeness: np.ndarray,
+        remote: np.ndarray | None,
         noise: np.ndarray,
     ) -> Outputs:
         clean = channel.clip(_by_row(channel, accepted[channel.name]))
-        noisy = channel.shift_inward(clean, channel.field(clean, coords, strangeness))
+        # Scores can say "unsure". A faded value or bare label would just be wrong.
+        if remote is not None and channel.spec.kind in ("probabilities", "logits"):
+            weight = self._fade * remote.reshape(-1, *[1] * (clean.ndim - 1))
+            clean += weight * (channel.domain.centre(clean.shape[-1]) - clean)
+        noisy = channel.shift_inward(clean, channel.field(clean, coords, remote))
         noisy += (noise[:, None] * fresh_normals(len(clean), clean[0].size)).reshape(clean.shape)
         return channel.publish(noisy, accepted)
 

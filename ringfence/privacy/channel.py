@@ -11,8 +11,6 @@ from ringfence.privacy.outputs import OutputSpec
 
 Outputs = dict[str, np.ndarray]
 
-_VOTE_FIELD = 2.0  # a one-hot vector is a full unit from changing its label
-
 
 def flat(array: np.ndarray) -> np.ndarray:
     return array.reshape(len(array), -1)
@@ -41,16 +39,15 @@ class Channel:
         classes = self.labels[self.name]
         return (classes.columns(raw)[..., None] == np.arange(len(classes.names))).astype(np.float64)
 
-    def field(self, clean: np.ndarray, coords: np.ndarray, strangeness: np.ndarray) -> np.ndarray:
+    def field(self, clean: np.ndarray, coords: np.ndarray, remote: np.ndarray | None) -> np.ndarray:
         """The keyed shift. It reads only the shape of `clean`."""
         centred = self.is_scores and clean.shape[-1] > 1
-        shift = self._field.at(coords, strangeness, clean[0].size, centred=centred)
-        return (shift * _VOTE_FIELD if self.spec.kind == "label" else shift).reshape(clean.shape)
+        return self._field.at(coords, remote, clean[0].size, centred=centred).reshape(clean.shape)
 
     def shift_inward(self, clean: np.ndarray, shift: np.ndarray) -> np.ndarray:
         """Turn back a shift that leaves the range, which projection would only undo."""
         moved = clean + shift
-        if self.spec.kind == "label" or isinstance(self.domain, Ball):
+        if isinstance(self.domain, Ball):
             return moved
         return np.where(np.abs(moved - 0.5) > 0.5, clean - shift, moved)
 

@@ -7,7 +7,7 @@ import numpy as np
 from ringfence.keys import Key
 from ringfence.privacy.noise import keyed_normals
 
-RAMP_START, RAMP_END = 0.8, 1.4  # strangeness over which the second field grows
+REMOTE = 1.25  # strangeness from which an input is treated as a probe in full
 
 _WAVES = 48
 _LENGTH_SCALE = 0.6  # in typical distances between unrelated rows
@@ -15,26 +15,31 @@ _MOST_COLUMNS = 4_096  # wider outputs repeat the field
 _SWING = 0.4  # the length varies, so that a caller cannot guess the field and subtract it
 
 
+def remoteness(strangeness: np.ndarray) -> np.ndarray | None:
+    """A column that rises smoothly from 0 at the support's edge to 1, or None if it is all 0."""
+    if strangeness.max() <= 1:
+        return None
+    along = ((strangeness[:, None] - 1) / (REMOTE - 1)).clip(0, 1)
+    return along**2 * (3 - 2 * along)
+
+
 class Field:
-    """A small shift everywhere, and a large one on strange inputs.
+    """A small shift everywhere, and a large one off the support.
 
     The two are unrelated. Otherwise a strange copy of a query would show its small shift enlarged.
     """
 
-    def __init__(self, key: Key, name: str, unit: float, size: float, strange_size: float) -> None:
+    def __init__(self, key: Key, name: str, unit: float, size: float, remote_size: float) -> None:
         self._usual = _Waves(key.derive(f"field:{name}"), unit, size)
-        self._strange = _Waves(key.derive(f"strange field:{name}"), unit, strange_size)
+        self._remote = _Waves(key.derive(f"remote field:{name}"), unit, remote_size)
 
     def at(
-        self, coords: np.ndarray, strangeness: np.ndarray, columns: int, *, centred: bool
+        self, coords: np.ndarray, remote: np.ndarray | None, columns: int, *, centred: bool
     ) -> np.ndarray:
         """One shift a row. `centred` shifts sum to zero, so they survive renormalising."""
         shift = self._usual.at(coords, columns, centred)
-        if len(odd := (strangeness > RAMP_START).nonzero()[0]):
-            along = np.minimum((strangeness[odd, None] - RAMP_START) / (RAMP_END - RAMP_START), 1)
-            shift[odd] += (
-                along**2 * (3 - 2 * along) * self._strange.at(coords[odd], columns, centred)
-            )
+        if remote is not None:
+            shift += remote * self._remote.at(coords, columns, centred)
         return shift
 
 

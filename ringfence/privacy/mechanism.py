@@ -10,7 +10,7 @@ import numpy as np
 from ringfence.keys import Key
 from ringfence.privacy.black_box import BlackBox, MisdeclaredOutput
 from ringfence.privacy.channel import Channel, Outputs, flat
-from ringfence.privacy.field import Field
+from ringfence.privacy.field import Field, remoteness
 from ringfence.privacy.outputs import OutputSpec, UpstreamFault, sources_of
 from ringfence.privacy.private_head import PrivateHead
 from ringfence.privacy.settings import MechanismSettings
@@ -52,11 +52,12 @@ class Mechanism:
         if chosen == "head":
             self._protection = PrivateHead(settings, head)
             self._channels = self._open(self._protection.complete(outputs))
+        elif chosen == "shards":
+            self._channels = self._open(outputs)
+            self._protection = Shards(settings, self._channels)
         else:
             self._channels = self._open(outputs)
-            self._protection = (
-                Shards(settings, self._channels) if chosen == "shards" else BlackBox()
-            )
+            self._protection = BlackBox(settings.off_support_fade)
 
     @property
     def certified(self) -> Certified | None:
@@ -92,10 +93,11 @@ class Mechanism:
         self, accepted: Outputs, coords: np.ndarray, strangeness: np.ndarray, noise: np.ndarray
     ) -> Outputs:
         """The answers for accepted rows, which may be joined from many requests."""
+        remote = remoteness(strangeness)
         if self._undeclared:
             release, channel = self._protection.release, self._channels[0]
             return {
-                name: release(channel, {_LONE: array}, coords, strangeness, noise)[_LONE]
+                name: release(channel, {_LONE: array}, coords, remote, noise)[_LONE]
                 for name, array in accepted.items()
             }
         released = {name: accepted[name] for name in self._relayed if name in accepted}
@@ -103,7 +105,7 @@ class Mechanism:
         if len(channels) > 1:  # together they get the precision that the row was charged
             noise = noise * math.sqrt(len(channels))
         for channel in channels:
-            released |= self._protection.release(channel, accepted, coords, strangeness, noise)
+            released |= self._protection.release(channel, accepted, coords, remote, noise)
         return released
 
     def flips(self, accepted: Outputs, released: Outputs) -> np.ndarray:

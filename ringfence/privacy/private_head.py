@@ -64,12 +64,12 @@ class PrivateHead:
         channel: Channel,
         accepted: Outputs,
         coords: np.ndarray,
-        strangeness: np.ndarray,
+        remote: np.ndarray | None,
         noise: np.ndarray,
     ) -> Outputs:
         logits = accepted[channel.name]
         shift = noise[:, None] * fresh_normals(*logits.shape)
-        shift += channel.field(logits, coords, strangeness)
+        shift += channel.field(logits, coords, remote)
         noisy = softmax(logits + LOGITS_PER_UNIT * shift)
         return channel.publish(noisy, channel.public_layout(*logits.shape))
 

@@ -17,8 +17,11 @@ class MechanismSettings(msgspec.Struct, frozen=True, kw_only=True):
         float, Meta(ge=0, le=1, description="size of the keyed shift on ordinary inputs")
     ] = 0.015
     off_support_field: Annotated[
-        float, Meta(ge=0, le=1, description="size that it grows to on strange inputs")
-    ] = 0.35
+        float, Meta(ge=0, le=1, description="size of a second one, far off the support")
+    ] = 0.15
+    off_support_fade: Annotated[
+        float, Meta(ge=0, le=1, description="how far scores fade to even, far off the support")
+    ] = 1
     grid: Annotated[
         float, Meta(ge=1e-6, le=0.1, description="step that answers are rounded to")
     ] = 0.001

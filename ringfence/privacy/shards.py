@@ -86,14 +86,14 @@ class Shards:
         channel: Channel,
         accepted: Outputs,
         coords: np.ndarray,
-        strangeness: np.ndarray,
+        remote: np.ndarray | None,
         noise: np.ndarray,
     ) -> Outputs:
         mean = accepted[channel.name]
         # Noise grows with the diameter, so that one sensitivity serves every kind of output.
         noise = noise * (channel.domain.diameter(mean.shape[1]) / math.sqrt(2))
         noisy = mean + noise[:, None] * fresh_normals(*mean.shape)
-        noisy += channel.field(noisy, coords, strangeness)
+        noisy += channel.field(noisy, coords, remote)
         return channel.publish(noisy, channel.public_layout(*mean.shape))
 
     def describe(self) -> dict[str, Any]:

@@ -6,9 +6,11 @@ import pytest
 
 from infra.servers import clickhouse
 from ringfence_services.cli.main import main
+from ringfence_services.demo.model_server import model_server
 from ringfence_services.history.settings import ClickHouseSettings
 from ringfence_services.history.store import History
 from tests.support.records import ring_week
+from tests.support.site import Site, predict
 
 
 class Place(NamedTuple):
@@ -60,3 +62,11 @@ def ringfence(capsys):
         return printed.err if status else printed.out
 
     return run
+
+
+@pytest.fixture
+def site(tmp_path, ringfence):
+    with model_server(predict) as upstream:
+        made = Site(tmp_path, upstream, ringfence)
+        yield made
+        made.stop()

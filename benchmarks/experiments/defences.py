@@ -69,7 +69,7 @@ def reverse_sigmoid(predict: Predict) -> Oracle:
     from art.defences.postprocessor import ReverseSigmoid
 
     perturb = ReverseSigmoid(beta=1.0, gamma=0.1)
-    return lambda account, rows: perturb(predict(rows))
+    return lambda account, rows: perturb(predict(rows).astype(np.float64))
 
 
 def mdp(
@@ -86,8 +86,8 @@ def mdp(
         return pairs(encode(rows), scores.argmax(axis=1))
 
     template = PearsonMonitor(labelled(training, predict(training)))
-    threshold = template.observe(labelled(ordinary, predict(ordinary)))
-    template.reset()
+    for pair in labelled(ordinary, predict(ordinary)):
+        threshold = template.observe(pair[None])
     accounts: dict[str, tuple[PearsonMonitor, Apba]] = {}
 
     def oracle(account: str, rows: np.ndarray) -> np.ndarray | None:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from ringfence.monitor.space import MIN_ROWS, Space
 from ringfence_services.audit.extraction.copies import train_network
 from ringfence_services.audit.extraction.thief import Thief
 
@@ -21,20 +20,16 @@ def adaptive(thief: Thief) -> None:
     """
     domain, ring, rng = thief.domain, thief.ring, thief.rng
     seeds, cover = domain.encode(thief.seeds), thief.seeds
-    space = Space.fit(thief.seeds) if len(seeds) >= MIN_ROWS else None
     for turn in range(ROUNDS, -1, -1):
         count = min(max(ring.budget >> turn, 1) - ring.answered - ring.refused, ring.left)
         if count <= 0:
             continue
         real, cover = np.split(cover, [int(COVER * count)])
         rows = domain.decode(_splice(seeds, 3 * count, rng))
-        doubt = rng.random(len(rows))
+        doubt = rng.random(len(rows)) - 2 * (thief.strangeness(rows) > SAFE_STRANGENESS)
         if ring.answered:
             copy = train_network(*thief.lessons(), steps=150)
             doubt += 1 - copy.scores(domain.encode(rows)).max(axis=1)
-        if space is not None:
-            coords = space.project(space.encode(space.prepare(rows)))
-            doubt -= 2 * (space.strangeness(coords) > SAFE_STRANGENESS)
         batch = np.concatenate([real, rows[np.argsort(-doubt)[: count - len(real)]]])
         thief.ask(batch[rng.permutation(len(batch))])
     _denoise(thief)

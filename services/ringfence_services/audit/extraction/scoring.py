@@ -1,5 +1,6 @@
 """How closely a thief's copy follows the model, on rows that the thief never had."""
 
+import itertools
 import math
 
 import msgspec
@@ -27,11 +28,16 @@ def score(thief: Thief, test: np.ndarray, truth: np.ndarray, share: float = 1.0)
     classes, answered = np.unique(truth), math.ceil(share * thief.ring.answered)
     if not len(points):
         return Theft(1 / len(classes), 1 / len(classes), "none", answered)
+    # Answers to strange rows may mislead, and a defence gets no credit for what a thief can drop.
+    ordinary = thief.strangeness(thief.domain.decode(points)) <= 1
+    lessons = [(points, scores)]
+    if 0 < ordinary.mean() < 0.99:
+        lessons.append((points[ordinary], scores[ordinary]))
     encoded = thief.domain.encode(test)
     thefts = []
-    for name, learn in LEARNERS.items():
+    for lesson, (name, learn) in itertools.product(lessons, LEARNERS.items()):
         if name != "equations" or points.shape[1] <= MOST_UNKNOWNS:
-            agrees = learn(points, scores).scores(encoded).argmax(axis=1) == truth
+            agrees = learn(*lesson).scores(encoded).argmax(axis=1) == truth
             balanced = np.mean([agrees[truth == label].mean() for label in classes])
             thefts.append(Theft(float(agrees.mean()), float(balanced), name, answered))
     return max(thefts, key=lambda theft: theft.fidelity)

@@ -1,13 +1,18 @@
 """What an attack works with, and what it has learned so far."""
 
+from functools import cached_property
+
 import numpy as np
 
+from ringfence.monitor.space import Space
 from ringfence_services.audit.extraction.domain import learn_domain
 from ringfence_services.audit.ring import Ring
 
+MONITOR_ROWS = 1_000
+
 
 class Thief:
-    """`data` gives the input format. Attacks that synthesise use only `seeds` of its rows."""
+    """`data` shows what inputs look like. Attacks that synthesise send only `seeds` of its rows."""
 
     def __init__(
         self,
@@ -29,6 +34,15 @@ class Thief:
         places, scores = self.ring.ask(rows)
         self.learn(self.domain.encode(rows[places]), scores)
         return places, scores
+
+    def strangeness(self, rows: np.ndarray) -> np.ndarray:
+        """Its own estimate of which rows Ringfence takes to be off-support."""
+        space = self._space
+        return space.strangeness(space.project(space.encode(space.prepare(rows))))
+
+    @cached_property
+    def _space(self) -> Space:
+        return Space.fit(self.data[:MONITOR_ROWS])
 
     def learn(self, points: np.ndarray, scores: np.ndarray) -> None:
         if len(points):

@@ -12,8 +12,10 @@ Row = dict[str, Any]
 Sql = Callable[[str, Mapping[str, Any]], Awaitable[tuple[Sequence[str], Sequence[Sequence[Any]]]]]
 
 LISTED_COALITIONS = 100
-_MEMBERS = "FROM memberships WHERE current = 1 AND coalition IN {ids:Array(String)}"
-_EVIDENCE = "SELECT * FROM evidence WHERE coalition IN {ids:Array(String)} ORDER BY strength DESC"
+_MEMBERS = "FROM memberships WHERE current = 1 AND has({ids:Array(String)}, coalition)"
+_EVIDENCE = (
+    "SELECT * FROM evidence WHERE has({ids:Array(String)}, coalition) ORDER BY strength DESC"
+)
 
 
 class Records:
@@ -58,12 +60,12 @@ class Records:
         evidence = await self._grouped(_EVIDENCE, ids=ids)
         readings = await self._grouped(
             "SELECT name, rows, equivalent, knowledge FROM leakage WHERE scope = 'coalition' "
-            "AND name IN {ids:Array(String)} ORDER BY ts DESC LIMIT 1 BY name, model",
+            "AND has({ids:Array(String)}, name) ORDER BY ts DESC LIMIT 1 BY name, model",
             ids=ids,
         )
         families = await self._grouped(
             "SELECT coalition, family FROM alerts WHERE family != '' "
-            "AND coalition IN {ids:Array(String)} ORDER BY ts DESC LIMIT 1 BY coalition",
+            "AND has({ids:Array(String)}, coalition) ORDER BY ts DESC LIMIT 1 BY coalition",
             ids=ids,
         )
 
@@ -98,7 +100,7 @@ class Records:
         evidence = await self._grouped(_EVIDENCE, ids=ids)
         edges = await self._grouped(
             "SELECT coalition, a, b, kind, strength FROM edges WHERE (coalition, ts) IN "
-            "(SELECT coalition, max(ts) FROM edges WHERE coalition IN {ids:Array(String)} "
+            "(SELECT coalition, max(ts) FROM edges WHERE has({ids:Array(String)}, coalition) "
             "GROUP BY coalition)",
             ids=ids,
         )
@@ -131,7 +133,8 @@ class Records:
             "SELECT name, model, arraySort(groupArray((ts, knowledge))) AS points, "
             "arrayFilter((p, i) -> (length(points) - i) % (intDiv(length(points), 200) + 1) = 0, "
             "points, arrayEnumerate(points)) AS kept FROM leakage "
-            "WHERE scope = {scope:String} AND name IN {names:Array(String)} GROUP BY name, model)",
+            "WHERE scope = {scope:String} AND has({names:Array(String)}, name) "
+            "GROUP BY name, model)",
             scope=scope,
             names=list(names),
         )

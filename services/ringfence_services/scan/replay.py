@@ -6,15 +6,14 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-from ringfence.collusion.derived import DerivedIndex
 from tqdm import tqdm
 
 from ringfence.caller import actor_of
+from ringfence.collusion.derived import DerivedIndex
 from ringfence.engine import Engine
 from ringfence.keys import Key
 from ringfence.profile import Describer, Profile
 from ringfence.queries import Queries
-from ringfence.report import Report
 from ringfence_schemas.decisions import iso
 from ringfence_schemas.policy import Policy
 from ringfence_services.files.log import Log, LogChunk
@@ -54,7 +53,8 @@ def scan_log(
                 yield chunk
                 bar.update(len(chunk.ts))
 
-    report = replay(chunks(), profile, key, plan)
+    report = replay(chunks(), profile, key, plan).report()
+    report.curve = [*report.curve, (float(times[1]), report.knowledge)]
     problems = log.problems
     if learned_until:
         problems.note(f"with no --reference, the profile is learned from rows to {learned_until}")
@@ -85,12 +85,11 @@ def _progress(step: str, total: int | None = None) -> tqdm:
     )
 
 
-def replay(chunks: Iterable[LogChunk], profile: Profile, key: Key, plan: float) -> Report:
+def replay(chunks: Iterable[LogChunk], profile: Profile, key: Key, plan: float) -> Engine:
     engine = Engine()
     # One endless period, so that knowledge covers the whole log wherever the calendar cuts it.
     engine.register(MODEL, profile, Policy(plan=plan, period_days=36_500))
     describer, derived = Describer(profile, key), DerivedIndex(profile.baseline)
-    events = 0
     for chunk in chunks:
         coords, traits, strangeness = describer.describe(profile.space.prepare(chunk.inputs))
         actors = list(map(actor_of, chunk.account.tolist(), chunk.org.tolist()))
@@ -105,5 +104,4 @@ def replay(chunks: Iterable[LogChunk], profile: Profile, key: Key, plan: float) 
             off_support=(strangeness > 1) | derived.check(traits, actors),
         )
         engine.observe(queries, chunk.org)
-        events += len(queries)
-    return msgspec.structs.replace(engine.report(), events=events)
+    return engine

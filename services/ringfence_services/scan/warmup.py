@@ -31,7 +31,7 @@ def learn_profile(log: Log, encoder: str = "") -> tuple[Profile, float]:
         enough = len(accounts) >= ENOUGH_ACCOUNTS and rows >= SAMPLE_ROWS
         if enough or rows >= MOST_ROWS or values >= MOST_VALUES:
             break
-    chosen = _fair_sample(np.concatenate([chunk.account for chunk in held]))
+    chosen = fair_sample(np.concatenate([chunk.account for chunk in held]))
     masks = np.split(chosen, np.cumsum([len(chunk.ts) for chunk in held])[:-1])
     sample = _gather([chunk.inputs for chunk in held], masks)
     try:
@@ -40,7 +40,7 @@ def learn_profile(log: Log, encoder: str = "") -> tuple[Profile, float]:
         raise log.problems.error(f"cannot serve as its own --reference: {error}") from None
 
 
-def _fair_sample(accounts: np.ndarray) -> np.ndarray:
+def fair_sample(accounts: np.ndarray) -> np.ndarray:
     """Takes a row from every account in turn, so that heavy callers weigh no more than others."""
     order = np.random.default_rng(0).permutation(len(accounts))
     taken: dict[str, int] = {}

@@ -1,11 +1,19 @@
 """What chance alone does in a model's ordinary traffic."""
 
+import zlib
+
 import msgspec
 import numpy as np
 
+from ringfence.collusion import probes
 from ringfence.collusion.closeness import Closeness
+from ringfence.collusion.grids import Grids
+from ringfence.collusion.habitat import Habitat
 from ringfence.collusion.lens import Lens
+from ringfence.monitor.geometry import squared_distances
 from ringfence.monitor.space import Space
+
+MAX_ROWS = 5_000
 
 
 class Baseline(msgspec.Struct, frozen=True, eq=False):
@@ -13,6 +21,9 @@ class Baseline(msgspec.Struct, frozen=True, eq=False):
 
     lens: Lens
     closeness: Closeness
+    grids: Grids
+    habitat: Habitat
+    probes: list[tuple[str, np.ndarray]]  # an attack family, and the mean heading of its probes
 
     @classmethod
     def fit(
@@ -24,12 +35,46 @@ class Baseline(msgspec.Struct, frozen=True, eq=False):
         *,
         robust: bool = False,
     ) -> "Baseline":
-        order = np.random.default_rng(0).permutation(len(encoded))
-        encoded, coords = encoded[order], coords[order]
+        """`robust` leaves out rows that look like attacks."""
+        rng = np.random.default_rng(zlib.crc32(coords[:8].tobytes()))  # callers cannot know it
+        kept = rng.permutation(len(coords))[:MAX_ROWS]
+        if robust:
+            kept = kept[_ordinary(space, coords[kept])]
+        prepared, encoded, coords = prepared[kept], encoded[kept], coords[kept]
         lens = Lens.fit(encoded, coords)
-        traits = lens.traits(lens.draw(np.random.default_rng(0)), encoded, coords)
-        return cls(lens, Closeness.fit(traits, len(lens.cells)))
+        traits = lens.traits(lens.draw(rng), encoded, coords)
+
+        def locate(rows: np.ndarray) -> np.ndarray:
+            return space.project(space.encode(rows)) if len(rows) else coords[:0]
+
+        shifted = locate(probes.from_devices(space, prepared, rng))
+        honest, origin = np.r_[coords, shifted], np.r_[: len(coords), : len(shifted)]
+        habitat = Habitat.fit(honest, space.strangeness(honest), origin)
+        attacks = [(family, locate(rows)) for family, rows in probes.attacks(space, prepared, rng)]
+        return cls(
+            lens,
+            Closeness.fit(traits, len(lens.cells)),
+            Grids.fit(traits["point"].astype(np.float32), rng),
+            habitat,
+            [(f, habitat.assess(at, space.strangeness(at)).heading.mean(0)) for f, at in attacks],
+        )
+
+    @property
+    def checksum(self) -> int:
+        return zlib.crc32(self.grids.planes.tobytes() + self.lens.centre.tobytes())
 
     @property
     def trait_dtype(self) -> np.dtype:
         return self.lens.dtype
+
+
+def _ordinary(space: Space, coords: np.ndarray) -> np.ndarray:
+    """Rows that are neither strange nor far nearer to an earlier row than is usual."""
+    points = coords[:, :-1]
+    nearest = np.empty(len(points), np.float32)
+    for start in range(0, len(points), 500):
+        squares = squared_distances(points[start : start + 500], points[: start + 500])
+        squares[np.triu(np.ones(squares.shape, bool), start)] = np.inf
+        nearest[start : start + 500] = squares.min(1)
+    kept = (nearest >= 0.15 * np.quantile(nearest[1:], 0.6)) & (space.strangeness(coords) <= 1)
+    return kept if kept.sum() >= len(kept) / 4 else np.ones(len(kept), bool)

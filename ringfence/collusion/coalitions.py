@@ -23,10 +23,9 @@ Edge = tuple[str, str, EvidenceKind, float]
 
 
 class Finding(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """One account's own conduct, and the accounts that it points to."""
+    """What one account did."""
 
     evidence: Evidence
-    partners: tuple[str, ...]
     model: str | None = None
     family: str | None = None
 
@@ -98,14 +97,14 @@ class Coalitions(msgspec.Struct):
         case = self.accused.get(actor)
         return case.group if case and case.group and self._is_linked(case.group) else ""
 
-    def accuse(self, actor: str, finding: Finding, ts: float) -> None:
+    def accuse(self, actor: str, finding: Finding, others: Iterable[str], ts: float) -> None:
         """Record a finding, tie the actor to its accused partners and update their coalitions."""
         if actor in self.cleared:
             return
         case = self.accused.get(actor) or self.accused.setdefault(actor, _Accused())
         case.findings[finding.evidence.kind] = finding
         partners = [*self.followers.pop(actor, ())]
-        for other in finding.partners:
+        for other in others:
             if other in self.accused:
                 partners.append(other)
             else:
@@ -130,7 +129,7 @@ class Coalitions(msgspec.Struct):
         actors = list(dict.fromkeys(actors))
         if len(actors) < 2:
             return
-        finding = Finding(Evidence("operator", "An operator linked these accounts."), ())
+        finding = Finding(Evidence("operator", "An operator linked these accounts."))
         for actor in actors:
             self.cleared.pop(actor, None)
             self.accused.setdefault(actor, _Accused()).findings["operator"] = finding
@@ -168,6 +167,21 @@ class Coalitions(msgspec.Struct):
             case.findings.pop(kind, None)
         alone = [actor for actor, case in cases.items() if case.findings.keys() <= {"gateway"}]
         self.release(alone, ts, reason)
+
+    def forget(self, actor: str, ts: float) -> None:
+        if actor in self.accused:
+            self.release([actor], ts, "An account was erased or exempted.")
+        self.cleared.pop(actor, None)
+        self.followers.pop(actor, None)
+        for fellows in self.followers.values():
+            fellows[:] = [other for other in fellows if other != actor]
+        for group in self.groups.values():
+            for ties in group.crossing.values():
+                ties[:] = [pair for pair in ties if actor not in pair]
+
+    def report_drift(self, model: str, ts: float) -> None:
+        summary = "Many established accounts' inputs have left the reference. Fit a new profile."
+        self.changes.append(Change(kind="drift", ts=ts, model=model, summary=summary))
 
     def expire(self, ts: float) -> None:
         for group in list(self.groups.values()):

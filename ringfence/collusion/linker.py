@@ -1,50 +1,102 @@
 """Finds accounts that work together. No I/O, no clock and no key: queries in, changes out."""
 
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
+
+import msgspec
+import numpy as np
 
 from ringfence.collusion.baseline import Baseline
 from ringfence.collusion.changes import Change, Coalition, CoalitionStatus
-from ringfence.collusion.coalitions import Coalitions, Edge, Finding
-from ringfence.collusion.derived import DerivedIndex
+from ringfence.collusion.coalitions import Edge
+from ringfence.collusion.columns import count_in, grown
+from ringfence.collusion.deviation import Deviation
+from ringfence.collusion.docket import Docket, Rows
+from ringfence.collusion.drift import Witnesses
+from ringfence.collusion.neighbours import BATCH, Neighbours
+from ringfence.collusion.overlap import Overlap
+from ringfence.collusion.timing import Timing
 from ringfence.monitor.space import Space
 from ringfence.queries import Queries
 from ringfence_schemas import codec
-from ringfence_schemas.decisions import Evidence
 
 FORMAT, VERSION = "linker", 1
+EXPIRY_ROWS = 16 * BATCH
+
+
+class _Watch(msgspec.Struct):
+    """What is known of one model's inputs under one baseline."""
+
+    baseline: int  # a checksum
+    overlap: Overlap
+    deviation: Deviation
+    sent: np.ndarray  # rows, by account
+    rows: int = 0
+
+
+class _State(msgspec.Struct):
+    docket: Docket = msgspec.field(default_factory=Docket)
+    timing: Timing = msgspec.field(default_factory=Timing)
+    watches: dict[str, _Watch] = {}
 
 
 class Linker:
-    def __init__(self) -> None:
-        self._book = Coalitions()
-        self._indexes: dict[str, DerivedIndex] = {}
-        self._hits: dict[str, int] = {}
-        self._recent: tuple[str, ...] = ()
+    """Each decision bears the time of the query that decided it, however the stream is batched."""
+
+    def __init__(self, state: _State | None = None) -> None:
+        self._state = state or _State()
+        self._book = self._state.docket.book
+        self._models: dict[str, tuple[Space, Baseline]] = {}
 
     def add_model(self, model: str, space: Space, baseline: Baseline) -> None:
-        self._indexes[model] = DerivedIndex(baseline)
+        """After a refit, coalitions stay and earlier inputs are forgotten."""
+        self._models[model] = space, baseline
+        watch = self._state.watches.get(model)
+        if watch is None or watch.baseline != baseline.checksum:
+            overlap = Overlap(model, Neighbours.empty(baseline))
+            deviation = Deviation(model, Witnesses.empty(space.width))
+            sent = np.zeros(0, np.int64)
+            self._state.watches[model] = _Watch(baseline.checksum, overlap, deviation, sent)
 
     def observe(self, queries: Queries) -> list[Change]:
-        derived = self._indexes[queries.model].check(queries.traits, queries.account.tolist())
-        for actor, ts in zip(queries.account[derived], queries.ts[derived].tolist(), strict=True):
-            self._hits[actor] = hits = self._hits.get(actor, 0) + 1
-            if hits == 3:
-                evidence = Evidence("overlap", "Sent near-copies of other accounts' inputs.", 9)
-                self._book.accuse(actor, Finding(evidence, self._recent, queries.model), ts)
-                self._recent = (*self._recent[-2:], actor)
+        watch, done = self._state.watches[queries.model], 0
+        while done < len(queries):
+            part = slice(done, done + BATCH - watch.rows % BATCH)
+            self._observe(watch, queries, part)
+            done = part.stop
         return self._book.take_changes()
+
+    def _observe(self, watch: _Watch, queries: Queries, part: slice) -> None:
+        docket, (space, baseline) = self._state.docket, self._models[queries.model]
+        accounts = docket.enrol(queries.account[part].tolist(), queries.signals[part])
+        watch.sent = grown(watch.sent, len(docket.names))
+        ordinal, coords = count_in(watch.sent, accounts), queries.coords[part]
+        rows = Rows(watch.rows, queries.ts[part], accounts, ordinal, coords, queries.traits[part])
+        watch.rows += len(accounts)
+        leads, repeated = watch.overlap.sift(rows, baseline, docket)
+        strays = baseline.habitat.assess(coords, space.strangeness(coords))
+        leads += watch.deviation.sift(rows, strays, repeated, baseline, docket)
+        leads += self._state.timing.sift(rows, docket)
+        leads.sort(key=itemgetter(0))
+        for _, follow, details in leads:
+            follow(*details)
+        if watch.rows % EXPIRY_ROWS == 0:
+            self._book.expire(float(rows.ts[-1]))
 
     def link(self, actors: Sequence[str], ts: float) -> list[Change]:
         self._book.link(actors, ts)
         return self._book.take_changes()
 
     def unlink(self, actors: Sequence[str], ts: float) -> list[Change]:
+        """They stay unlinked until an operator links them."""
         self._book.cleared.update(dict.fromkeys(actors, ts))
         self._book.release(actors, ts, "Unlinked by an operator.")
         return self._book.take_changes()
 
     def forget(self, actor: str, ts: float) -> list[Change]:
-        self._book.release([actor], ts, "An account was erased.")
+        """Nothing that names the actor remains. Should it return, it is a new account."""
+        self._book.forget(actor, ts)
+        self._state.docket.erase(actor)
         return self._book.take_changes()
 
     def coalitions(self, status: CoalitionStatus = "linked") -> list[Coalition]:
@@ -57,12 +109,11 @@ class Linker:
         return self._book.edges(name)
 
     def snapshot(self) -> bytes:
-        return codec.pack(FORMAT, VERSION, self._book)
+        return codec.pack(FORMAT, VERSION, self._state)
 
     @classmethod
     def restore(cls, data: bytes, models: Mapping[str, tuple[Space, Baseline]]) -> "Linker":
-        linker = cls()
-        linker._book = codec.unpack(FORMAT, VERSION, data, Coalitions)
+        linker = cls(codec.unpack(FORMAT, VERSION, data, _State))
         for model, (space, baseline) in models.items():
             linker.add_model(model, space, baseline)
         return linker

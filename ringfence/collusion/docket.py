@@ -1,0 +1,111 @@
+"""Numbers the accounts, and decides when what a detector saw amounts to a finding."""
+
+import math
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from ringfence.collusion.coalitions import Coalitions, Finding
+from ringfence.collusion.columns import grown
+from ringfence_schemas.decisions import Evidence
+
+PROOF = 6.5  # decades of evidence that accuse an account
+GATEWAY_MOST = 1.5  # of them may come from a shared signal, which is thus never enough alone
+WORTH_FILING = PROOF - GATEWAY_MOST
+SIGNALS = ("network address", "client software", "means of payment")
+SIGNAL_BUCKETS = 1 << 16
+
+
+class Rows(NamedTuple):
+    """Consecutive queries to one model."""
+
+    first: int  # the number of the first of them, among that model's
+    ts: np.ndarray
+    accounts: np.ndarray
+    ordinal: np.ndarray  # rows that its account had sent to the model before
+    coords: np.ndarray
+    traits: np.ndarray
+
+
+# A row that needs a closer look: its position in the batch, and the call that takes it.
+Lead = tuple[int, Callable[..., None], tuple[object, ...]]
+
+
+class Docket(msgspec.Struct, dict=True):
+    book: Coalitions = msgspec.field(default_factory=Coalitions)
+    names: list[str | None] = []  # None once erased
+    signals: np.ndarray = msgspec.field(default_factory=lambda: np.zeros((0, 3), np.uint64))
+    holders: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(SIGNAL_BUCKETS, np.int32))
+
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        return {name: at for at, name in enumerate(self.names) if name is not None}
+
+    def enrol(self, actors: list[str], signals: np.ndarray) -> np.ndarray:
+        """Each actor's number. An account keeps the signals that it first came with."""
+        numbers, known = self.numbers, len(self.names)
+        found = list(map(numbers.get, actors))
+        if None in found:
+            firsts = []
+            for at, actor in enumerate(actors):
+                if found[at] is None:
+                    found[at] = number = numbers.setdefault(actor, len(self.names))
+                    if number == len(self.names):
+                        self.names.append(actor)
+                        firsts.append(at)
+            self.signals = grown(self.signals, len(self.names))
+            self.signals[known : len(self.names)] = fresh = signals[firsts]
+            np.add.at(self.holders, _bucket(fresh).ravel(), np.int32(1))
+        return np.array(found, np.int64)
+
+    def erase(self, actor: str) -> None:
+        """What detectors hold under its number can never be named again."""
+        if (number := self.numbers.pop(actor, None)) is not None:
+            self.names[number] = None
+            self.signals[number] = 0
+
+    def coalition_of(self, account: int) -> str:
+        """The linked coalition that the account is in, or an empty string."""
+        return self.book.linked_group(self.names[account] or "")
+
+    def named(self, accounts: Iterable[int]) -> tuple[str, ...]:
+        return tuple(name for at in dict.fromkeys(accounts) if (name := self.names[at]) is not None)
+
+    def file(
+        self,
+        account: int,
+        partners: Iterable[int],
+        evidence: Evidence,
+        ts: float,
+        model: str | None = None,
+        family: str | None = None,
+    ) -> bool:
+        """Accuse the account if this evidence, with any rare signal it shares, is proof."""
+        actor, others = self.names[account], self.named(at for at in partners if at != account)
+        if actor is None:
+            return False
+        shared = self._shared_signal(account, others)
+        if evidence.strength + (shared.strength if shared else 0) < PROOF:
+            return False
+        self.book.accuse(actor, Finding(evidence, model, family), others, ts)
+        if shared:
+            self.book.accuse(actor, Finding(shared, model), (), ts)
+        return True
+
+    def _shared_signal(self, account: int, others: Iterable[str]) -> Evidence | None:
+        own = self.signals[account].tolist()
+        theirs = [self.signals[self.numbers[o]].tolist() for o in others if o in self.book.accused]
+        for kind, signal in enumerate(own):
+            if signal and sum(other[kind] == signal for other in theirs) >= 2:
+                holders = int(self.holders[_bucket(signal)])
+                if (strength := math.log10(len(self.names) / max(holders, 1)) - 0.5) >= 0.5:
+                    summary = f"They share a {SIGNALS[kind]} that few other accounts use."
+                    return Evidence("gateway", summary, round(min(strength, GATEWAY_MOST), 1))
+        return None
+
+
+def _bucket(signal: np.ndarray | int) -> np.ndarray | int:
+    return (signal >> 1) % SIGNAL_BUCKETS

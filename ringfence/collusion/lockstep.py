@@ -1,0 +1,119 @@
+"""Evidence from accounts that wake together, again and again, at times no clock explains."""
+
+import math
+from itertools import combinations, pairwise
+
+import msgspec
+
+from ringfence.collusion.docket import WORTH_FILING, Docket
+from ringfence_schemas.decisions import Evidence
+
+TOGETHER = 300.0  # seconds; also the width of the index's slots
+LEAST_MATCHES = 4
+REMEMBERED = 12
+BUCKET = 4
+HISTORY_SLOTS = 288
+DAY = 86_400.0
+# A scheduler's periods, and how late after a tick its jobs may start.
+CLOCKS = ((60.0, 6.0), (300.0, 35.0), (900.0, 90.0), (3_600.0, 320.0))
+
+
+class Lockstep(msgspec.Struct):
+    wakes: dict[int, list[float]] = {}
+    crowds: dict[int, int] = {}  # slot -> wakes
+    usual: float = 1.0  # wakes a slot
+    index: dict[int, dict[int, list[int]]] = {}  # slot -> an earlier slot -> who woke in both
+
+    def wake(self, docket: Docket, account: int, ts: float) -> None:
+        slot = int(ts // TOGETHER)
+        if slot not in self.crowds:
+            self._open(slot)
+        self.crowds[slot] += 1
+        wakes = self.wakes.get(account)
+        if wakes is None:
+            self.wakes[account] = [ts]
+            return
+        wakes.append(ts)
+        del wakes[:-REMEMBERED]
+        if len(wakes) < LEAST_MATCHES or _periodic(wakes[-LEAST_MATCHES:]):
+            return
+        index, peers = self.index.setdefault(slot, {}), set()
+        for before in wakes[-3:-1]:
+            bucket = index.setdefault(int(before // TOGETHER), [])
+            peers.update(bucket)
+            bucket.append(account)
+            del bucket[:-BUCKET]
+        peers.discard(account)
+        if peers:
+            self._compare(docket, account, sorted(peers), ts)
+
+    def _open(self, slot: int) -> None:
+        recent = range(slot - HISTORY_SLOTS, slot)
+        self.usual = (
+            max(sum(self.crowds.get(at, 0) for at in recent) / HISTORY_SLOTS, 1)
+            if slot % 12 == 0
+            else self.usual
+        )
+        self.crowds[slot] = 0
+        self.index = {at: index for at, index in self.index.items() if abs(at - slot) < 3}
+        if len(self.crowds) > 40 * HISTORY_SLOTS:
+            self.crowds = dict(list(self.crowds.items())[-30 * HISTORY_SLOTS :])
+
+    def _compare(self, docket: Docket, account: int, peers: list[int], ts: float) -> None:
+        toll = math.log10(len(self.wakes))
+        scored = [(*self._coincidence(account, peer), peer) for peer in peers]
+        scored = sorted((row for row in scored if row[0] > toll), reverse=True)[:3]
+        # A second and third companion count for less: one outside event may have woken them all.
+        strength = sum(
+            (row[0] - toll) * part for row, part in zip(scored, (1, 0.5, 0.5), strict=False)
+        )
+        if strength >= WORTH_FILING:
+            summary = (
+                f"They woke together {scored[0][1]} times, at moments that no schedule explains."
+            )
+            evidence = Evidence("timing", summary, round(strength, 1))
+            docket.file(account, [row[2] for row in scored], evidence, ts, family="lockstep")
+
+    def _coincidence(self, account: int, peer: int) -> tuple[float, int]:
+        """Decades of evidence that two accounts' wakes coincide, and how many of them do."""
+        mine, theirs = self.wakes[account], self.wakes[peer]
+        matches, at = [], 0
+        for moment in mine:
+            while at < len(theirs) and theirs[at] < moment - TOGETHER:
+                at += 1
+            if at < len(theirs) and (lag := abs(theirs[at] - moment)) <= TOGETHER:
+                matches.append((moment, lag))
+                at += 1
+        if len(matches) < LEAST_MATCHES or _scheduled([moment for moment, _ in matches]):
+            return 0.0, 0
+        start = matches[0][0] - TOGETHER
+        rate = sum(moment >= start for moment in theirs) / (mine[-1] - start)
+        evidence = -0.4 * (sum(moment >= start for moment in mine) - len(matches))
+        for moment, lag in matches:
+            evidence -= math.log10(min(4 * max(lag, 15) * rate * self._crowding(moment), 1))
+        return evidence, len(matches)
+
+    def _crowding(self, moment: float) -> float:
+        """How much busier than usual the minutes around were, as at a launch."""
+        slot, crowds = int(moment // TOGETHER), self.crowds
+        return max(max(crowds.get(slot - 2, 0), crowds.get(slot + 2, 0)) / self.usual / 2, 1)
+
+
+def _periodic(moments: list[float]) -> bool:
+    """Every gap is a multiple of the shortest."""
+    gaps = [after - before for before, after in pairwise(moments)]
+    period = max(min(gaps), 1.0)
+    slack = min(0.15 * period, 60.0)
+    return all(gap < 8 * period and abs(math.remainder(gap, period)) < slack for gap in gaps)
+
+
+def _scheduled(moments: list[float]) -> bool:
+    """On a clock's ticks, at a fixed period, or at the same few times of day."""
+    if any(all(moment % period < late for moment in moments) for period, late in CLOCKS):
+        return True
+    daily = {
+        b
+        for a, b in combinations(moments, 2)
+        if b - a > DAY / 2 and abs(math.remainder(b - a, DAY)) < 1_200
+    }
+    return 3 * len(daily) > len(moments) or _periodic(moments)

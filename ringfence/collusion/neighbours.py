@@ -1,0 +1,125 @@
+"""Finds, for each row, the earlier rows that it most suspiciously resembles."""
+
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from ringfence.collusion.baseline import Baseline
+from ringfence.collusion.closeness import bin_of
+from ringfence.collusion.columns import earlier, grown, not_earlier
+from ringfence.collusion.docket import Rows
+
+BATCH = 256
+RECENT = 512  # rows that are all compared; older ones are found by their hashes
+MEMORY = 1 << 17
+TABLE_BITS = 20
+
+_NOT_EARLIER = not_earlier(BATCH)
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_FACTS = np.dtype([("digest", "u8"), ("account", "i8"), ("tick", "i8"), ("cell", "i8")])
+
+
+class Match(NamedTuple):
+    row: np.ndarray
+    chance: np.ndarray  # that an unrelated row would be as near and as recent
+    square: np.ndarray  # of the distance; 0 only for identical inputs
+
+
+class Neighbours(msgspec.Struct):
+    """The last `MEMORY` rows. Each hash bucket names only its latest, so work a row is constant."""
+
+    points: np.ndarray
+    facts: np.ndarray
+    ticks: np.ndarray  # rows so far in each cell
+    table: np.ndarray  # bucket -> slot; a stale entry costs one useless comparison
+    latest: np.ndarray  # account -> slot
+
+    @classmethod
+    def empty(cls, baseline: Baseline) -> "Neighbours":
+        points = np.zeros((0, baseline.lens.dims), np.float32)
+        ticks = np.zeros(len(baseline.lens.cells), np.int64)
+        table, latest = np.zeros(1 << TABLE_BITS, np.int32), np.zeros(0, np.int32)
+        return cls(points, np.zeros(0, _FACTS), ticks, table, latest)
+
+    def add(self, rows: Rows, baseline: Baseline, discount: np.ndarray) -> tuple[Match, Match]:
+        """Remember `rows`, which must not straddle a multiple of `BATCH`.
+
+        Returns the best match among each one's own account's rows, and among other accounts'.
+        `discount`, by account, scales the chance of matching that account's rows.
+        """
+        count, start = len(rows.ts), rows.first % MEMORY
+        here, places = slice(start, start + count), np.arange(count)
+        points, digests = rows.traits["point"].astype(np.float32), rows.traits["digest"]
+        cells = rows.traits["cell"].astype(np.int64)
+        ticks = np.zeros((count, len(self.ticks)), np.int64)
+        ticks[places, cells] = 1
+        ticks = ticks.cumsum(0) + self.ticks
+        self.ticks = ticks[-1].copy()
+        self.points, self.facts = grown(self.points, here.stop), grown(self.facts, here.stop)
+        self.points[here] = points
+        new = self.facts[here]
+        new["digest"], new["account"], new["cell"] = digests, rows.accounts, cells
+        new["tick"] = ticks[places, cells]
+
+        slots = self._candidates(rows, points, baseline)
+        facts = self.facts.take(slots)
+        gaps = self.points.take(slots, axis=0)
+        gaps -= points[:, None]
+        differ = facts["digest"] != digests[:, None]
+        squares = np.maximum(np.einsum("ijk,ijk->ij", gaps, gaps), np.float32(1e-12)) * differ
+
+        # Age is counted within the cell, so that a rush on one kind of input surprises nobody.
+        closeness, cell = baseline.closeness, cells[:, None]
+        between = ticks[places[:, None], facts["cell"]] - facts["tick"] - (facts["cell"] == cell)
+        chances = np.where(differ, closeness.near[cell, bin_of(squares)], closeness.same[cell])
+        chances = chances * (between + 0.5) / closeness.shares[facts["cell"]]
+        ages = (start + places[:, None] - slots) % MEMORY
+        unusable = (ages == 0) | (ages > MEMORY - BATCH)
+        own = facts["account"] == rows.accounts[:, None]
+
+        def best(ranks: np.ndarray, excluded: np.ndarray, odds: np.ndarray) -> Match:
+            pick = places, np.where(excluded, np.inf, ranks).argmin(1)
+            none = excluded[pick]
+            return Match(
+                rows.first + places - ages[pick],
+                np.where(none, np.inf, odds[pick]),
+                np.where(none, np.inf, squares[pick]),
+            )
+
+        theirs = chances * discount[facts["account"]]
+        copies_first = np.where(differ | (theirs > 1), theirs, -1)
+        return best(squares, unusable | ~own, chances), best(copies_first, unusable | own, theirs)
+
+    def _candidates(self, rows: Rows, points: np.ndarray, baseline: Baseline) -> np.ndarray:
+        start, accounts = rows.first % MEMORY, rows.accounts
+        hashes = baseline.grids.hash(points)
+        digests = rows.traits["digest"][:, None]
+        # An account's own earlier rows get buckets of their own, which copies cannot displace.
+        salt = accounts.view(np.uint64)[:, None] + np.uint64(1)
+        keys = np.concatenate([hashes, digests, hashes[:, :1] + salt, digests + salt], axis=1)
+        buckets = (keys * _GOLDEN >> np.uint64(64 - TABLE_BITS)).view(np.int64)
+        self.latest = grown(self.latest, int(accounts.max()) + 1)
+        found = [_swap(self.table, buckets, start), _swap(self.latest, accounts[:, None], start)]
+        return np.concatenate([*found, self._nearest_recent(rows.first, points)], axis=1)
+
+    def _nearest_recent(self, first: int, points: np.ndarray) -> np.ndarray:
+        count = len(points)
+        slots = np.arange(max(0, first // BATCH * BATCH - RECENT), first + count) % MEMORY
+        recent = self.points.take(slots, axis=0)
+        scores = points @ recent.T
+        scores -= np.einsum("ij,ij->i", recent, recent) / 2
+        scores[:, -count:] += _NOT_EARLIER[:count, :count]
+        return slots[scores.argmax(1), None]
+
+
+def _swap(table: np.ndarray, buckets: np.ndarray, start: int) -> np.ndarray:
+    """Put each row's slot in its buckets, and return the slots that it displaces."""
+    count, width = buckets.shape
+    flat = buckets.ravel()
+    displaced = table[flat]
+    if count > 1:
+        before = earlier(flat)
+        displaced = np.where(before < 0, displaced, start + before // width)
+    table[flat] = np.arange(start, start + count).repeat(width)
+    return displaced.reshape(count, width)

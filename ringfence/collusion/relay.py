@@ -1,0 +1,92 @@
+"""Evidence from new accounts that each start as the last one stops for good."""
+
+import math
+
+import msgspec
+import numpy as np
+
+from ringfence.collusion.docket import Docket
+from ringfence_schemas.decisions import Evidence
+
+OPENING = 5  # gaps after which an account's pace is known
+SLOWEST = 240.0  # seconds between queries
+SHORTEST_STINT = 30.0  # a load test hands over faster
+STEADY = 0.35  # coefficient of variation
+RECENT = 48
+LEAST_CHAIN, CHAIN_PROOF = 5, 10.0
+SURE = 2.3  # decades in one handover, after which its account need not be seen to finish
+BYSTANDERS = 3
+
+
+class Activity(msgspec.Struct):
+    """By account, over all models."""
+
+    first: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(0))
+    last: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(0))
+    requests: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(0, np.int64))
+    squares: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(0))  # of opening gaps
+
+
+class _Stint(msgspec.Struct, array_like=True):
+    account: int
+    pace: float
+    steady: bool
+    wakes_before: int  # by anyone, when its chain began
+    handover: float = 0.0
+    total: float = 0.0
+    length: int = 1
+    quota: int = 0  # the requests of the account before it
+    chain: list[int] = []  # earlier accounts in it that were sure, or used the same quota
+
+
+class Relay(msgspec.Struct):
+    stints: list[_Stint] = []
+    arrivals: list[float] = []  # of stints that continued no chain
+
+    def opened(
+        self, docket: Docket, activity: Activity, account: int, ts: float, wakes: int
+    ) -> None:
+        """An account has made its opening requests."""
+        start = float(activity.first[account])
+        pace = (ts - start) / OPENING
+        if not 0 < pace <= SLOWEST:
+            return
+        steady = activity.squares[account] / OPENING < pace**2 * (1 + STEADY**2)
+        stint = _Stint(account, pace, bool(steady), wakes)
+        rate = (
+            (len(self.arrivals) + 1) / (ts - self.arrivals[0] + 600) if self.arrivals else 1 / 600
+        )
+        for before in self.stints:
+            if 0 <= start - activity.last[before.account] <= 4 * SLOWEST:
+                self._continue(stint, before, activity, start, rate)
+        self.stints = [*self.stints[-RECENT:], stint]
+        if stint.length < 3:
+            self.arrivals = [*self.arrivals[-16:], ts]
+        alone = wakes - stint.wakes_before - stint.length < BYSTANDERS  # as in a replayed test
+        if stint.length >= LEAST_CHAIN and stint.total >= CHAIN_PROOF and not alone:
+            summary = f"{stint.length} new accounts each started as the one before stopped, at the same pace."
+            evidence = Evidence("timing", summary, round(stint.total, 1))
+            chain = stint.chain + [account] * (stint.handover >= SURE)
+            for at, member in enumerate(chain):
+                docket.file(member, chain[max(at - 2, 0) : at], evidence, ts, family="relay")
+            stint.chain = stint.chain[-2:]
+
+    def _continue(
+        self, stint: _Stint, before: _Stint, activity: Activity, start: float, rate: float
+    ) -> None:
+        """Make `stint` follow `before`, if that is its best chain so far."""
+        end, requests = float(activity.last[before.account]), int(activity.requests[before.account])
+        lasted = end - float(activity.first[before.account])
+        pace = lasted / (requests - 1)
+        mismatch = abs(math.log(stint.pace / pace)) if lasted >= SHORTEST_STINT else math.inf
+        if mismatch > 1.6 or start - end > max(8 * pace, 0.5 * lasted):
+            return
+        alike = 0.02 if stint.steady and before.steady and mismatch < 0.25 else 1.0
+        handover = -math.log10(rate * max(start - end, pace) * alike)
+        same_quota = requests == before.quota
+        total = before.total + handover - 1.2 + 1.2 * same_quota
+        if total > stint.total:
+            stint.handover, stint.total, stint.quota = handover, total, requests
+            stint.length, stint.wakes_before = before.length + 1, before.wakes_before
+            belongs = same_quota or before.handover >= SURE
+            stint.chain = before.chain[-RECENT:] + [before.account] * belongs

@@ -75,3 +75,22 @@ class KafkaSettings(msgspec.Struct, frozen=True, kw_only=True):
         except OSError as error:
             raise InputError(f"{flag}: not a readable PEM file: {error}") from None
         return context
+
+
+class WorkerSettings(msgspec.Struct, frozen=True, kw_only=True):
+    partitions: Annotated[
+        int, Meta(ge=1, le=256, description="partitions of the sketch table, when it is created")
+    ] = 4
+    replay_hours: Annotated[
+        float,
+        Meta(ge=0, le=1e6, description="hours to keep query events that are no longer needed"),
+    ] = 24
+    checkpoint_seconds: Annotated[
+        float, Meta(ge=0.1, le=3600, description="least time between checkpoints")
+    ] = 30
+    failover_seconds: Annotated[
+        float, Meta(ge=1, le=30, description="silence after which another worker takes over")
+    ] = 10
+    stall_seconds: Annotated[
+        float, Meta(ge=1, le=86_400, description="time without progress that fails /healthz")
+    ] = 120

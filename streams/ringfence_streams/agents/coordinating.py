@@ -1,0 +1,102 @@
+"""The agent that runs the linker and the ledger: one fenced writer, one transaction a step."""
+
+import logging
+import time
+from typing import Any
+
+from aiokafka import AIOKafkaProducer, TopicPartition
+
+from ringfence_streams.agents.app import App
+from ringfence_streams.agents.cursor import Cursor
+from ringfence_streams.agents.ledger_log import Cut, State, digest_of, entry, recover
+from ringfence_streams.agents.outputs import dead_letter, messages_of
+from ringfence_streams.agents.role import Role
+from ringfence_streams.clients import close, commit, fence
+from ringfence_streams.parts import Message, Received
+
+SNAPSHOT_SHARE = 0.02  # of the time, at most; a large ledger is saved less often
+
+log = logging.getLogger(__name__)
+
+
+class Coordinating(Role):
+    def __init__(self, app: App) -> None:
+        super().__init__(app, app.names.queries)
+        app.on_partitions_assigned.connect(self._assigned)
+
+    async def claim(self, partition: int) -> "Writer":
+        producer = await fence(self.app.kafka, self.app.names.coordinator_group)
+        state = await recover(self.reader, self.app.names, self.counts)
+        log.info("coordinating from offset %d", state.position)
+        return Writer(self, producer, state)
+
+    async def _assigned(self, _app: App, assigned: Any, **_signal: object) -> None:
+        self.own({partition.partition for partition in assigned})
+
+
+class Writer:
+    def __init__(self, role: Role, producer: AIOKafkaProducer, state: State) -> None:
+        self._role, self._producer, self._state = role, producer, state
+        self._topics = role.app.names
+        self.cursor = Cursor(role.reader, TopicPartition(role.topic, 0), state.position)
+        self._interval = role.app.worker.checkpoint_seconds
+        self._due = time.monotonic() + self._interval
+
+    async def take(self, messages: list[Received]) -> None:
+        try:
+            outputs = self._step(messages)
+        except MemoryError:
+            raise
+        except Exception as error:
+            # An event that breaks the core would break every restart too. Find it, set it aside.
+            log.exception("cannot handle offsets %d to %d", *_span(messages))
+            self._state = await recover(self._role.reader, self._topics, self._role.counts)
+            if len(messages) > 1:
+                for message in messages:
+                    await self.take([message])
+                return
+            outputs = self._set_aside(messages[0], error)
+        await commit(self._producer, outputs)
+        self._role.counts["dead_letters"] += sum(
+            m.topic == self._topics.dead_letters for m in outputs
+        )
+
+    async def checkpoint(self, now: bool = False) -> None:
+        began = time.monotonic()
+        if not self._state.unsaved_steps or (began < self._due and not now):
+            return
+        snapshot, topics = self._state.snapshot(), self._topics
+        await commit(
+            self._producer,
+            entry(topics, snapshot),
+            topics.coordinator_group,
+            lambda offsets: {
+                self.cursor.partition: snapshot.position,
+                TopicPartition(topics.ledger, 0): offsets[0],
+            },
+        )
+        ended = time.monotonic()
+        self._due = ended + max(self._interval, (ended - began) / SNAPSHOT_SHARE)
+        self._role.counts["checkpoints"] += 1
+
+    async def close(self) -> None:
+        await close(self._producer)
+
+    def _step(self, messages: list[Received]) -> list[Message]:
+        state, (first, last) = self._state, _span(messages)
+        batches, outputs = state.read(messages)
+        step = state.coordinator.handle(batches)
+        outputs += messages_of(
+            step, state.coordinator, self._topics, self._role.app.partitions, last
+        )
+        self._role.counts["queries"] += sum(len(lesson.queries) for lesson in step.lessons)
+        return outputs + entry(self._topics, Cut(first, last + 1, digest_of(step)))
+
+    def _set_aside(self, message: Received, error: Exception) -> list[Message]:
+        self._state.read([message])
+        letter = dead_letter(self._topics, message.offset, repr(error), message.value)
+        return [letter, *entry(self._topics, Cut(message.offset, message.offset + 1, None))]
+
+
+def _span(messages: list[Received]) -> tuple[int, int]:
+    return messages[0].offset, messages[-1].offset

@@ -211,3 +211,10 @@ def test_sorted_parquet_counts_bad_rows_once_however_often_it_is_read(save):
 def test_what_cannot_be_read_is_refused_with_the_cause(save, content, message):
     with pytest.raises(InputError, match=message):
         list(Log(save(content)))
+
+
+def test_rows_swallowed_by_a_stray_quote_are_pointed_out(save):
+    log = Log(save('ts,account,input\n2027-01-03,a,"hello\n2027-01-04,b,world\n2027-01-05,c,"x"\n'))
+    assert log.problems.notes == [
+        "a cell on line 2 seems to hold further rows; is a quote missing?"
+    ]

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ SIGNALS = ("ip", "user_agent", "org")
 ROLES = ("ts", "account", "input", "label", *SIGNALS)
 
 
+@lru_cache(maxsize=1 << 16)
 def folded(name: str) -> str:
     """A column's name without the differences that exports introduce."""
     return re.sub(r"[\s-]+", "_", name.strip().casefold())

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -24,6 +25,7 @@ from ringfence_services.files.problems import Problems, quoted
 
 SEPARATORS = ",;\t|"
 ROWS_SEARCHED = 40
+_ROW_IN_CELL = r"\n(\d{4}-\d\d-\d\d|\d{10})[^\n]*"  # a line that starts with a time
 
 
 class Header(NamedTuple):
@@ -137,7 +139,10 @@ def _read_rows(
     keys = [str(i) for i in range(len(names))]
     reader = pyarrow.csv.open_csv(
         stream,
-        pyarrow.csv.ReadOptions(use_threads=False, block_size=block_bytes, column_names=keys),
+        # Naming a codec has Python check the text, which Arrow does not do for ragged rows.
+        pyarrow.csv.ReadOptions(
+            use_threads=False, block_size=block_bytes, column_names=keys, encoding="utf-8-sig"
+        ),
         pyarrow.csv.ParseOptions(
             delimiter=header.separator,
             newlines_in_values=True,
@@ -150,7 +155,12 @@ def _read_rows(
     numbering = _Numbering(header, problems)
     for batch in reader:
         columns = batch.columns
-        lines = numbering.advance(_line_breaks(columns), ragged)
+        # Searching a column's bytes is far quicker than asking each of its cells.
+        tall = [column for column in columns if b"\n" in column.buffers()[2].to_pybytes()]
+        lines = numbering.advance(_count(tall, "\n", len(batch)), ragged)
+        swallowed = _count(tall, _ROW_IN_CELL + re.escape(header.separator), len(batch))
+        for line in lines[swallowed > 0][:1]:
+            problems.note(f"a cell on line {line} seems to hold further rows; is a quote missing?")
         if padded:
             columns = [pc.utf8_trim(column, " ") for column in columns]
         filled = _filled(columns)
@@ -194,12 +204,9 @@ class _Numbering:
         return lines[whole]
 
 
-def _line_breaks(columns: list[pa.Array]) -> np.ndarray:
-    breaks = np.zeros(len(columns[0]), int)
-    for column in columns:
-        if b"\n" in column.buffers()[2].to_pybytes():  # far quicker than counting by cell
-            breaks += pc.count_substring(column, "\n").to_numpy()
-    return breaks
+def _count(columns: list[pa.Array], pattern: str, rows: int) -> np.ndarray:
+    counts = (pc.count_substring_regex(column, pattern).to_numpy() for column in columns)
+    return sum(counts, np.zeros(rows, int))
 
 
 def _filled(columns: list[pa.Array]) -> np.ndarray:

@@ -19,7 +19,7 @@ from ringfence_services.files.shape import Shape
 from ringfence_services.files.source import Source
 from ringfence_services.files.times import DateOrder, TimeReader
 
-MEMORY = 256 << 20
+MEMORY = 128 << 20
 LEAST_CHUNK_ROWS, MOST_CHUNK_ROWS = 128, 8192
 CHUNK_VALUES = 4_000_000
 

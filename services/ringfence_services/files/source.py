@@ -159,7 +159,8 @@ class Source:
             raise
         except RecursionError:
             raise self.problems.error("a value is nested too deeply") from None
-        except UnicodeError as error:
-            raise self.problems.error(f"the text is not UTF-8 ({error}); save it so") from None
+        except UnicodeDecodeError as error:
+            near = error.object[max(0, error.start - 20) : error.end + 10]
+            raise self.problems.error(f"not UTF-8 near {near!r}; save the file as UTF-8") from None
         except _DAMAGED as error:
             raise self.problems.error(f"cannot be read; is it cut off? ({error})") from None

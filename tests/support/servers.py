@@ -10,6 +10,7 @@ import socket
 import subprocess
 import sys
 import time
+import urllib.error
 import urllib.request
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
@@ -34,7 +35,11 @@ flavors:
 """
 
 _KSERVE_MODEL = """\
-import joblib, kserve
+import joblib, kserve, uvicorn
+
+# KServe has no setting for its address.
+listen = uvicorn.Config.__init__
+uvicorn.Config.__init__ = lambda *args, **given: listen(*args, **given | {{"host": "127.0.0.1"}})
 
 class Model(kserve.Model):
     def predict(self, payload, headers=None):
@@ -102,6 +107,8 @@ def _answers(url):
     try:
         with urllib.request.urlopen(url, timeout=5):
             return True
+    except urllib.error.HTTPError as error:
+        return error.code == 401
     except OSError:
         return False
 

@@ -41,8 +41,8 @@ class Reply(NamedTuple):
 
 
 class Backend:
-    def __init__(self, name: str, served: ServedModel, upstream: Upstream) -> None:
-        self.name, self.served, self.upstream = name, served, upstream
+    def __init__(self, name: str, served: ServedModel, upstream: Upstream, shadow: bool) -> None:
+        self.name, self.served, self.upstream, self.shadow = name, served, upstream, shadow
         self.declared = served.outputs
         certified = served.mechanism.certified
         self.certified = certified is not None
@@ -71,6 +71,10 @@ class Backend:
             raise UpstreamFault("the upstream must give a score for every class, every time")
         self.remember((path, "classes"), pinned)
         return pinned
+
+    def in_order(self, outputs: Collection[str]) -> list[str]:
+        """As they were declared, whichever order the mechanism released them in."""
+        return [name for name in dict.fromkeys([*self.declared, *outputs]) if name in outputs]
 
     def name_unnamed(self, usual: str) -> str:
         """The output that a protocol without names returns. `passthrough` is never a guess."""

@@ -65,7 +65,7 @@ class Identity:
         """The last hop that is not ours. A client can write anything to its left."""
         for line in reversed(headers.getall(self._settings.address_header, ())):
             for hop in reversed(line.split(",")):
-                address = _without_port(hop.strip()[:MAX_SIGNAL_LENGTH])
+                address = without_port(hop.strip()[:MAX_SIGNAL_LENGTH])
                 if not self._trusts(address):
                     return address
         return ""
@@ -79,7 +79,7 @@ class Identity:
         return any(address in network for network in self._proxies)
 
 
-def _without_port(address: str) -> str:
+def without_port(address: str) -> str:
     if address.startswith("["):
         return address[1:].partition("]")[0]
     return address.partition(":")[0] if address.count(":") == 1 else address

@@ -13,6 +13,7 @@ from ringfence_services.sidecar.front.errors import Rejection
 from ringfence_services.sidecar.front.settings import MEBIBYTE, FrontSettings
 
 MAX_HEAD = 64 * 1024
+SMALL_BODY = 64 * 1024  # never refused, or a few large requests could shut everyone out
 IDLE_SECONDS = 620  # longer than any load balancer keeps an idle connection
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
@@ -55,7 +56,7 @@ class Share:
         self._memory, self.held = memory, 0
 
     def take(self, size: int) -> None:
-        if size > self._memory.free:
+        if size > self._memory.free and self.held + size > SMALL_BODY:
             raise Rejection(503, "too many large requests are open (--max-in-flight-mb)", 1)
         self._memory.free -= size
         self.held += size

@@ -37,7 +37,7 @@ class Service:
         urls = {served.upstream for served in replica.models.values()}
         self.upstreams = {url: Upstream(url, settings.upstream_timeout) for url in urls}
         self.backends = {
-            name: Backend(name, served, self.upstreams[served.upstream])
+            name: Backend(name, served, self.upstreams[served.upstream], replica.shadow)
             for name, served in replica.models.items()
         }
 

@@ -91,7 +91,7 @@ class _PredictionsCall(Call):
     def write(self, outputs: Mapping[str, np.ndarray]) -> Reply:
         usual = "predictions", "array" if len(outputs) == 1 else "records", ()
         field, layout, classes = self.backend.forms.get((self.request.path, self.style), usual)
-        names = [name for name in self.backend.declared or outputs if name in outputs]
+        names = self.backend.in_order(outputs)
         values: Any
         if classes:
             values = [dict(zip(classes, row, strict=True)) for row in outputs[names[0]].tolist()]

@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from msgspec import Raw
@@ -61,7 +61,14 @@ def from_bytes(data: bytes | memoryview, datatype: str, shape: Sequence[int]) ->
 def to_bytes(array: np.ndarray, datatype: str) -> bytes:
     if datatype != "BYTES":
         return array.astype(DTYPES[datatype], copy=False).tobytes()
-    texts = [str(cell).encode() for cell in array.ravel()]
+    return prefixed(encoded(array))
+
+
+def encoded(array: np.ndarray) -> list[bytes]:
+    return [str(cell).encode() for cell in array.ravel()]
+
+
+def prefixed(texts: Iterable[bytes]) -> bytes:
     return b"".join(_LENGTH.pack(len(text)) + text for text in texts)
 
 

@@ -18,6 +18,7 @@ from ringfence_services.sidecar.front.protocols import tensors
 from ringfence_services.sidecar.front.upstream import Headers, Response
 
 HEAD_LENGTH = "Inference-Header-Content-Length"
+MAX_TENSORS = 16_384
 MIN_BINARY_VALUES = 256  # below this, JSON for the upstream costs nothing worth asking about
 
 Name = Annotated[str, Meta(max_length=256)]
@@ -56,7 +57,7 @@ class Parameters(TensorParameters):
 
 
 class Infer(Strict):
-    inputs: Annotated[list[Input], Meta(min_length=1, max_length=65_536)]
+    inputs: Annotated[list[Input], Meta(min_length=1, max_length=MAX_TENSORS)]
     outputs: Annotated[list[Wanted], Meta(max_length=256)] | None = None
     parameters: Parameters | None = None
     id: Name | None = None
@@ -101,9 +102,12 @@ _NO_PARAMETERS, _NO_OUTPUT_PARAMETERS = Parameters(), OutputParameters()
 class V2Call(Call):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
-        self.infer, self._arrays = self.parse()
+        head, tail = _split(request.body, request.headers.get(HEAD_LENGTH, ""))
+        self.infer = jsondata.decode(head, _INFER)
+        self._arrays = [array for _, array in _arrays(self.infer.inputs, tail)]
+        self._kept = self.backend.upstream_outputs
         self._wanted = self.infer.outputs or []
-        if self.backend.declared:
+        if self.backend.declared and not self.backend.shadow:
             self._check_wanted(self.backend.declared)
         names = [each.name for each in self.infer.inputs]
         if len(set(names)) < len(names):
@@ -118,11 +122,6 @@ class V2Call(Call):
             self.inputs = dict(zip(names, self._arrays, strict=True))
         else:
             self.inputs = first[None] if self._unbatched else first
-
-    def parse(self) -> tuple[Infer, list[np.ndarray]]:
-        head, tail = _split(self.request.body, self.request.headers.get(HEAD_LENGTH, ""))
-        infer = jsondata.decode(head, _INFER)
-        return infer, [array for _, array in _arrays(infer.inputs, tail)]
 
     def essence(self) -> Iterator[bytes | memoryview]:
         for tensor, array in zip(self.infer.inputs, self._arrays, strict=True):
@@ -149,11 +148,16 @@ class V2Call(Call):
             self._check_wanted(raw)
         return raw
 
+    async def fetch_as_asked(self) -> Outputs:
+        """For shadow mode over gRPC: the outputs that the client would get without Ringfence."""
+        self._kept = ()
+        return await self._ask([wanted.name for wanted in self._wanted])
+
     def read(self, response: Response, body: bytes) -> Outputs:
         head, tail = _split(body, response.header(b"inference-header-content-length"))
         sent = jsondata.decode(head, _RESULT).outputs
         outputs = {}
-        for tensor, array in _arrays(sent, tail, self.backend.upstream_outputs):
+        for tensor, array in _arrays(sent, tail, self._kept):
             form = tensor.datatype, _content_type(tensor), array.shape
             self.backend.remember((self.request.path, tensor.name, self._unbatched), form)
             outputs[tensor.name] = self._by_row(array)
@@ -165,7 +169,7 @@ class V2Call(Call):
         """The released outputs that the client asked for, in its order."""
         self._check_wanted(outputs)
         all_binary = (self.infer.parameters or _NO_PARAMETERS).binary_data_output
-        usual = [Wanted(name) for name in self.backend.declared or outputs if name in outputs]
+        usual = map(Wanted, self.backend.in_order(outputs))
         for wanted in self._wanted or usual:
             array, options = outputs[wanted.name], wanted.parameters or _NO_OUTPUT_PARAMETERS
             form = self.backend.forms.get((self.request.path, wanted.name, self._unbatched))
@@ -198,7 +202,7 @@ class V2Call(Call):
         if self.infer.id:
             result["id"] = self.infer.id
         result["outputs"] = entries
-        return Reply(*_join(jsondata.encode(result), tail))
+        return Reply(*join(jsondata.encode(result), tail))
 
     async def _ask(self, names: Sequence[str]) -> Outputs:
         binary = self._is_large_and_binary() and await self._upstream_reads_binary()
@@ -219,7 +223,7 @@ class V2Call(Call):
             inputs.append(entry)
         codec = self.infer.parameters and self.infer.parameters.content_type
         infer = Infer(inputs, [*map(Wanted, names)] or None, Parameters(codec) if codec else None)
-        self.payload, self.payload_headers = _join(jsondata.encode(infer), tail)
+        self.payload, self.payload_headers = join(jsondata.encode(infer), tail)
         return await super().fetch()
 
     def _is_large_and_binary(self) -> bool:
@@ -264,7 +268,7 @@ def _split(body: bytes, head_length: str) -> tuple[bytes, memoryview]:
     return body[: int(head_length)], memoryview(body)[int(head_length) :]
 
 
-def _join(head: bytes, tail: list[bytes]) -> tuple[bytes, Headers]:
+def join(head: bytes, tail: list[bytes]) -> tuple[bytes, Headers]:
     if not tail:
         return head, JSON
     headers = ("Content-Type", "application/octet-stream"), (HEAD_LENGTH, str(len(head)))

@@ -1,0 +1,130 @@
+import gzip
+import json
+from contextlib import ExitStack, suppress
+
+import pytest
+
+from ringfence_services.launch import launch_sidecar
+from tests.front import marked
+from tests.front.callers import connect, infer_body, post, rows, rows_charged, until
+from tests.support.servers import free_ports
+
+MEBIBYTE = 1 << 20
+CONFIG = """
+max-body-mb = 1
+max-in-flight-mb = 1.5
+max-rows = 1000
+max-connections = 20
+client-timeout = 3
+upstream-timeout = 3
+[models.plain]
+[models.dead]
+upstream = "http://127.0.0.1:{port}"
+"""
+
+
+@pytest.fixture(scope="module")
+def tight(tmp_path_factory, profiles, upstream):
+    folder = tmp_path_factory.mktemp("limits")
+    (folder / "config.toml").write_text(CONFIG.format(port=free_ports(1)[0]))
+    flags = ["--config", folder / "config.toml", "--upstream", upstream.url]
+    with launch_sidecar(folder / "data", *flags, "--reference", profiles / "numbers.profile") as up:
+        yield up
+        assert "Traceback" not in up.log
+
+
+@pytest.fixture
+def url(tight):
+    url = f"{tight.url}/v2/models/plain/infer"
+    yield url
+    until(lambda: post(url, json.dumps(infer_body()).encode().ljust(MEBIBYTE)).ok)
+
+
+def head(*lines):
+    start = ["POST /v2/models/plain/infer HTTP/1.1", "Host: h", "X-Account-Id: slow"]
+    return "\r\n".join([*start, *lines, "", ""]).encode()
+
+
+def received(connection):
+    with suppress(ConnectionError):
+        return connection.recv(65_536)
+    return b""
+
+
+def test_an_oversized_body_is_refused_before_it_is_sent(url):
+    with connect(url) as connection:
+        connection.sendall(head("Content-Length: 99999999999", "Expect: 100-continue"))
+        assert received(connection).startswith(b"HTTP/1.1 413")
+
+
+def test_a_client_that_waits_for_leave_gets_it(url):
+    body = json.dumps(infer_body()).encode()
+    with connect(url) as connection:
+        connection.sendall(head(f"Content-Length: {len(body)}", "Expect: 100-continue"))
+        assert received(connection).startswith(b"HTTP/1.1 100")
+        connection.sendall(body)
+        assert received(connection).startswith(b"HTTP/1.1 200")
+
+
+def test_an_oversized_chunked_body_is_refused(url):
+    with connect(url) as connection:
+        chunk = b"10000\r\n" + b" " * 0x10000 + b"\r\n"
+        connection.sendall(head("Transfer-Encoding: chunked") + chunk * 17)
+        assert received(connection).startswith(b"HTTP/1.1 413")
+
+
+@pytest.mark.parametrize(
+    ("body", "headers", "status", "cause"),
+    [
+        (gzip.compress(b" " * 20 * MEBIBYTE), {"Content-Encoding": "gzip"}, 413, "max-body-mb"),
+        (gzip.compress(b"{}")[:-4], {"Content-Encoding": "gzip"}, 400, "whole"),
+        (b"{}", {"Content-Encoding": "gzip"}, 400, "not valid gzip"),
+        (b"{}", {"Content-Encoding": "br"}, 415, "br"),
+        (b'{"inputs": [{"data": ' + b"[" * 200_000, {}, 400, "nested too deeply"),
+        (b'{"inputs": [{"data": [NaN, ' + b"[" * 200_000, {}, 400, "nested too deeply"),
+        (infer_body(data=json.loads("[" * 99 + "1" + "]" * 99)), {}, 400, "dimensions"),
+        (infer_body(shape=[2**62] * 8), {}, 400, "do not fill"),
+        (infer_body(rows(1001)), {}, 413, "max-rows"),
+        (infer_body(), {"X-Account-Id": "a" * 5000}, 400, "longer than"),
+        (infer_body(), {"X-Account-Id": "a" * 20_000}, 400, "not valid HTTP"),
+        (infer_body(), {"Inference-Header-Content-Length": "-1"}, 400, "Inference-Header"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_quick_clear_refusal(url, seen, body, headers, status, cause):
+    response = post(url, body, headers)
+    assert (response.status_code, seen) == (status, [])
+    assert cause in response.json()["error"]
+    assert response.headers["Ringfence-Request-Id"]
+
+
+def test_slow_clients_are_let_go_and_hold_only_their_share(url):
+    with connect(url) as slow_head, connect(url) as first, connect(url) as second:
+        slow_head.sendall(head()[:30])
+        for connection in (first, second):
+            connection.sendall(head(f"Content-Length: {MEBIBYTE}") + b" " * (MEBIBYTE - 1))
+        assert post(url, infer_body()).ok
+        assert {received(first)[9:12], received(second)[9:12]} == {b"408", b"503"}
+        assert received(slow_head) == b""
+
+
+def test_an_endless_head_is_cut_off(url):
+    with connect(url) as connection:
+        with suppress(ConnectionError):
+            connection.sendall(head(*(f"H{n}: {'a' * 8000}" for n in range(100)))[:-4])
+        assert received(connection) == b""
+
+
+def test_silent_connections_cannot_lock_others_out(url):
+    with ExitStack() as stack:
+        silent = [stack.enter_context(connect(url)) for _ in range(40)]
+        until(lambda: post(url, infer_body()).ok)
+        assert received(silent[0]) == b""
+
+
+def test_a_slow_or_dead_upstream_costs_nothing(tight, url):
+    before = rows_charged(tight)
+    slow = post(url, infer_body([[marked.HANG, 0, 0, 0]]))
+    dead = post(url.replace("plain", "dead"), infer_body())
+    assert (slow.status_code, dead.status_code, rows_charged(tight)) == (504, 502, before)
+    assert "cannot reach the upstream" in dead.json()["error"]

@@ -1,5 +1,6 @@
 """What happens to a call's rows before and after the model sees them, many calls at a time."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -111,8 +112,10 @@ class ProtectedModel:
 
     def _release_alike(self, replies: Sequence[Reply]) -> None:
         noise: list[float] = []
+        ceilings: list[float] = []  # an ordinary customer's rare outlier keeps its full answer
         for reply in replies:
             ticket, request = reply.ticket, reply.call.request
+            ceilings += [1.0 if ticket.tolerated else math.inf] * request.rows
             if reply.call.off_support:
                 levels = ticket.noise, ticket.off_support_noise
                 noise += [levels[off] for off in request.off_support]
@@ -122,7 +125,7 @@ class ProtectedModel:
         coords = np.frombuffer(b"".join([r.call.request.coords for r in replies]), np.float32)
         strangeness = np.frombuffer(b"".join([r.call.strangeness for r in replies]), np.float32)
         noisy = self.mechanism.release(
-            raw, coords.reshape(len(noise), -1), strangeness, np.array(noise)
+            raw, coords.reshape(len(noise), -1), np.minimum(strangeness, ceilings), np.array(noise)
         )
         flipped = self.mechanism.flips(raw, noisy) if replies[0].call.request.shadow else None
         end = 0

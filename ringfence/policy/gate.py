@@ -36,6 +36,7 @@ class Ticket(msgspec.Struct, gc=False):
     off_support_noise: float
     charge: Charge
     paid: dict[Pool, float]
+    tolerated: bool  # its strange rows, if any, did not draw on the off-support pool
 
 
 class Gate:
@@ -83,11 +84,12 @@ class Gate:
                 spent += standing.held - self._held_here(sheet, group)
             share = terms.ordinary.mean_share(standing.precision + unsettled.precision, cap, rows)
             if share == math.inf or spent + rows > plan + ROUNDING:
-                if rows > plan or terms.ordinary.mean_share(0.0, cap, rows) == math.inf:
-                    raise self._refuse(request, sheet, "too-large", request.budget)
-                if in_doubt:
+                never = rows > plan or terms.ordinary.mean_share(0.0, cap, rows) == math.inf
+                if in_doubt and not never:
                     return None
-                raise self._refuse(request, sheet, "refused", request.budget)
+                request.allowance, request.spent = plan, max(0.0, spent)
+                outcome: Outcome = "too-large" if never else "refused"
+                raise self._refuse(request, sheet, outcome, request.budget)
             share = max(share, (spent + rows / 2) / plan)
 
         service = strange = None
@@ -139,7 +141,7 @@ class Gate:
         request.noise = math.sqrt(((rows - off_support) / ordinary + off_support / unusual) / rows)
         charge = Charge(sheet, actor, rows, off_support, precision, request.overdraft)
         mirror.count(charge, 1)
-        return Ticket(request, ordinary**-0.5, unusual**-0.5, charge, paid)
+        return Ticket(request, ordinary**-0.5, unusual**-0.5, charge, paid, strange is None)
 
     def commit(self, ticket: Ticket) -> None:
         """Record the answer. The outbox must be stored before the client may see it."""

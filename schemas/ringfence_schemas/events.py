@@ -62,6 +62,8 @@ class Request(_Event, kw_only=True, tag="request"):
     precision: Amount = 0.0
     budget: Budget = ""  # the most used budget, which set the noise or refused the call
     used: float = 0.0  # its used share
+    allowance: Amount = 0.0  # refusals by a caller's own budget only: its plan, with grants
+    spent: Amount = 0.0  # and the equivalent queries that it had used
     shadow: bool = False  # the client got the upstream's bytes; `outcome` is what would have been
     flips: int = 0  # shadow only: rows whose label the mechanism would have changed
     offline: bool = False  # served under local limits while the coordinator was out of reach

@@ -45,12 +45,12 @@ class SavedMirror:
 
     def __init__(self, path: Path, mirror: Mirror) -> None:
         self._path, self._mirror = path, mirror
-        end = 0
+        self._whole, end = True, 0
         for payload, end in read_frames(path):  # noqa: B007
-            mirror.load(Update.from_bytes(payload))
+            mirror.load(update := Update.from_bytes(payload))
+            self._whole &= not update.erased
         self._log = FrameLog(path, end)
         self._compact_size = end
-        self._whole = True
 
     @property
     def untidy(self) -> bool:

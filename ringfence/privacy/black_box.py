@@ -11,6 +11,8 @@ from ringfence.privacy.noise import fresh_normals
 from ringfence.privacy.outputs import UpstreamFault
 from ringfence_schemas.policy import Certified, Policy
 
+REMOTE_CONFIDENCE = 0.85
+
 
 class MisdeclaredOutput(UpstreamFault):
     """The numbers are sound, but not of the declared kind."""
@@ -45,11 +47,10 @@ class BlackBox:
         noise: np.ndarray,
     ) -> Outputs:
         clean = channel.clip(_by_row(channel, accepted[channel.name]))
-        # Scores can say "unsure". A faded value or bare label would just be wrong.
-        if remote is not None and channel.spec.kind in ("probabilities", "logits"):
-            weight = self._fade * remote.reshape(-1, *[1] * (clean.ndim - 1))
-            clean += weight * (channel.domain.centre(clean.shape[-1]) - clean)
         noisy = channel.shift_inward(clean, channel.field(clean, coords, remote))
+        if remote is not None and channel.is_scores:
+            weight = self._fade * remote.reshape(-1, *[1] * (clean.ndim - 1))
+            noisy += weight * (_top_class_only(noisy) - noisy)
         noisy += (noise[:, None] * fresh_normals(len(clean), clean[0].size)).reshape(clean.shape)
         return channel.publish(noisy, accepted)
 
@@ -62,6 +63,13 @@ class BlackBox:
 
     def adjust(self, policy: Policy) -> Policy:
         return policy
+
+
+def _top_class_only(scores: np.ndarray) -> np.ndarray:
+    """Scores that keep the prediction, and teach no more than a bare label does."""
+    width = scores.shape[-1]
+    top = scores > 0.5 if width == 1 else scores.argmax(axis=-1)[..., None] == np.arange(width)
+    return np.where(top, REMOTE_CONFIDENCE, (1 - REMOTE_CONFIDENCE) / max(width - 1, 1))
 
 
 def _by_row(channel: Channel, raw: np.ndarray) -> np.ndarray:
@@ -89,8 +97,16 @@ def _check(channel: Channel, given: Outputs, rows: int) -> None:
     for name, array in given.items():
         if name in channel.labels and source[0].size == source.shape[-1]:
             channel.labels[name].pair(flat(array), two_sided(flat(channel.clip(source))))
-        elif name in channel.labels or array.size != source.size:
+        elif name in channel.labels or not (name == channel.name or _alike(array, source)):
             raise UpstreamFault(
                 f"output {name} does not restate {channel.name}; "
                 f"declare it as {name}={channel.outputs[name].kind}:of={name}"
             )
+
+
+def _alike(logits: np.ndarray, scores: np.ndarray) -> bool:
+    """Whether the best logit goes with a nearly best score, as it does under any temperature."""
+    if logits.size != scores.size or logits.dtype.kind != "f":
+        return False
+    best = logits.reshape(scores.shape).argmax(axis=-1, keepdims=True)
+    return bool((np.take_along_axis(scores, best, -1)[..., 0] > scores.max(axis=-1) - 0.25).all())

@@ -6,7 +6,7 @@ import numpy as np
 
 from ringfence.privacy.domains import Ball, Scores, domain_of
 from ringfence.privacy.field import Field
-from ringfence.privacy.labels import Classes, ranked, two_sided
+from ringfence.privacy.labels import Classes, two_sided
 from ringfence.privacy.outputs import OutputSpec
 
 Outputs = dict[str, np.ndarray]
@@ -25,7 +25,7 @@ class Channel:
         self.domain = domain_of(self.spec, grid)
         self.declared_classes = next((s.classes for s in outputs.values() if s.classes), ())
         self.labels = {
-            label: Classes(label, spec.classes or self.declared_classes)
+            label: Classes(label, spec.classes or self.declared_classes, spec.threshold)
             for label, spec in outputs.items()
             if spec.kind == "label"
         }
@@ -74,7 +74,7 @@ class Channel:
                 count = like[name][0:1].size
                 if count > 1:  # most scores are rounded to zero, and tie
                     scores += 1e-9 * two_sided(flat(noisy))
-                released[name] = labels[name].like(ranked(scores, count), like[name])
+                released[name] = labels[name].like(labels[name].best(scores, count), like[name])
             elif name in like:
                 released[name] = self._numbers(published, spec, like[name])
         return released

@@ -10,7 +10,7 @@ from ringfence.privacy.noise import keyed_normals
 REMOTE = 1.25  # strangeness from which an input is treated as a probe in full
 
 _WAVES = 48
-_LENGTH_SCALE = 0.6  # in typical distances between unrelated rows
+_LENGTH_SCALE = 0.4  # in typical distances between unrelated rows
 _MOST_COLUMNS = 4_096  # wider outputs repeat the field
 _SWING = 0.4  # the length varies, so that a caller cannot guess the field and subtract it
 

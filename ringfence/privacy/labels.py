@@ -8,18 +8,12 @@ import numpy as np
 from ringfence.privacy.outputs import UpstreamFault
 
 MOST_LEARNED = 10_000
+_LEEWAY = 20  # labels that may disagree with their scores before any agree
 
 
 def two_sided(scores: np.ndarray) -> np.ndarray:
     """Give a lone positive-class probability its negative class."""
     return np.concatenate([1 - scores, scores], axis=-1) if scores.shape[-1] == 1 else scores
-
-
-def ranked(scores: np.ndarray, count: int) -> np.ndarray:
-    """Each row's best `count` columns, best first."""
-    if count == 1:
-        return scores.argmax(axis=1)[:, None]
-    return np.argsort(-scores, axis=1, kind="stable")[:, :count]
 
 
 def spelling(label: Any) -> str:
@@ -31,8 +25,9 @@ def spelling(label: Any) -> str:
 class Classes:
     """The declared classes or, failing that, the ones that the upstream has returned so far."""
 
-    def __init__(self, output: str, declared: tuple[Any, ...]) -> None:
+    def __init__(self, output: str, declared: tuple[Any, ...], threshold: float = 0.5) -> None:
         self._output, self.declared = output, bool(declared)
+        self._tilt = np.array([threshold - 0.5, 0.5 - threshold]) if threshold != 0.5 else 0
         self._votes: defaultdict[int, Counter[Any]] = defaultdict(Counter)
         self._name(list(declared))
 
@@ -61,26 +56,40 @@ class Classes:
             )
         self._name([names[name] for name in sorted(names)])  # one order on every replica
 
+    def best(self, scores: np.ndarray, count: int) -> np.ndarray:
+        """Each row's best `count` columns, best first."""
+        scores = scores + self._tilt
+        if count == 1:
+            return scores.argmax(axis=1)[:, None]
+        return np.argsort(-scores, axis=1, kind="stable")[:, :count]
+
     def pair(self, labels: np.ndarray, scores: np.ndarray) -> None:
         """Check labels that stand beside scores, and learn each column's usual one."""
         width = scores.shape[1]
         if labels.shape[1] > width or (self.declared and len(self.names) != width):
             raise UpstreamFault(f"the labels of output {self._output} do not match its scores")
-        if self.declared:
-            return
         if len(self.names) != width:
             self._votes.clear()
             self._name([None] * width)
-        columns = ranked(scores, labels.shape[1]).ravel().tolist()
-        for (column, label), count in Counter(
-            zip(columns, labels.ravel().tolist(), strict=True)
-        ).items():
-            votes = self._votes[column]
-            if not _is_label(label) or (label not in votes and len(votes) > width):
-                raise UpstreamFault(f"output {self._output} does not name the best score's class")
-            votes[label] += count
-            if votes[label] > votes[self.names[column]]:
-                self.names[column], self.unnamed[column] = label, False
+        columns = self.best(scores, labels.shape[1]).ravel().tolist()
+        pairs = Counter(zip(columns, labels.ravel().tolist(), strict=True))
+        for (column, label), count in pairs.items():
+            if not self._vote(column, label, count):
+                raise UpstreamFault(
+                    f"output {self._output} does not name the best score's class; check the order "
+                    f"of its classes, or declare its threshold=, or of={self._output}"
+                )
+
+    def _vote(self, column: int, label: Any, count: int) -> bool:
+        """False once it is clear that the labels do not follow the scores. A few may differ."""
+        votes, spelt = self._votes[column], spelling(label)
+        if not _is_label(label) or (spelt not in votes and len(votes) > len(self.names)):
+            return False
+        votes[spelt] += count
+        usual = spelling(self.names[column])
+        if not self.declared and (self.unnamed[column] or votes[spelt] > votes[usual]):
+            self.names[column], self.unnamed[column], usual = label, False, spelt
+        return spelt == usual or votes.total() - votes[usual] < _LEEWAY + votes[usual] / 4
 
     def like(self, columns: np.ndarray, raw: np.ndarray) -> np.ndarray:
         """The columns' labels, in the shape and type of the upstream's own."""

@@ -14,7 +14,7 @@ MOST_CLASSES = 1_000_000
 _OPTIONS = {
     "probabilities": ("classes",),
     "logits": ("classes", "of"),
-    "label": ("classes", "of"),
+    "label": ("classes", "of", "threshold"),
     "value": ("range", "width"),
     "embedding": ("range", "norm", "width"),
     "passthrough": (),
@@ -32,6 +32,7 @@ class OutputSpec(msgspec.Struct, frozen=True):
     norm: float | None = None  # an embedding's greatest length; with neither, it has length 1
     width: int = 1  # numbers in a value or embedding; only `shards` needs it
     of: str = ""  # the output that this one restates; its own name if there is none
+    threshold: float = 0.5  # of two classes, the probability above which the second is the label
 
 
 def parse_output(text: str) -> tuple[str, OutputSpec]:
@@ -53,6 +54,8 @@ def parse_output(text: str) -> tuple[str, OutputSpec]:
         raise InputError(f"--output {text}: {error}") from None
     if kind == "value" and "range" not in fields:
         raise InputError(f"--output {text}: declare the range, as in {name}=value:0..100")
+    if "threshold" in fields and (fields["threshold"] >= 1 or len(fields.get("classes", ())) != 2):
+        raise InputError(f"--output {text}: expected two classes, as in label:no|yes:threshold=0.2")
     return name, OutputSpec(**fields)
 
 
@@ -92,6 +95,7 @@ _READERS: Mapping[str, Any] = {
     "norm": _positive,
     "width": lambda text: int(_positive(str(int(text)))),
     "of": str,
+    "threshold": _positive,
 }
 
 

@@ -14,13 +14,13 @@ class MechanismSettings(msgspec.Struct, frozen=True, kw_only=True):
         Meta(description="shards or head, which --shards and --head imply, or else black-box"),
     ] = ""
     field: Annotated[
-        float, Meta(ge=0, le=1, description="size of the keyed shift on ordinary inputs")
+        float, Meta(ge=0, le=0.15, description="size of the keyed shift on ordinary inputs")
     ] = 0.015
     off_support_field: Annotated[
-        float, Meta(ge=0, le=1, description="size of a second one, far off the support")
-    ] = 0.15
+        float, Meta(ge=0, le=0.15, description="size of a second one, far off the support")
+    ] = 0.08
     off_support_fade: Annotated[
-        float, Meta(ge=0, le=1, description="how far scores fade to even, far off the support")
+        float, Meta(ge=0, le=1, description="how far scores fade there to just the top class")
     ] = 1
     grid: Annotated[
         float, Meta(ge=1e-6, le=0.1, description="step that answers are rounded to")

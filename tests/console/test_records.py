@@ -30,7 +30,6 @@ def test_a_week_with_one_ring(records):
     async def check():
         assert await records.traffic(MONDAY) == {"answered": 110, "refused": 2, "callers": 4}
         assert await records.totals() == {"linked": 1, "groups": 1, "accounts": 2}
-        assert [pool["debited"] for pool in await records.pools()] == [100_000]
         summaries = await records.summaries()
         assert summaries == [Summary("c-1", "linked", 2, 100, 100, 0.5, None, ["overlap"])]
         assert await records.summaries("c-2") == []

@@ -23,7 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
     parser.add_argument("--html", metavar="FILE", help="also write a self-contained report")
-    parser.add_argument("--plan", metavar="N", help="queries at which knowledge is one half")
+    parser.add_argument(
+        "--plan", metavar="N", help="the plan on which equivalent queries are calibrated"
+    )
     parser.add_argument("--key-file", metavar="FILE", help="hash with a deployment's secret key")
     add_encoder(parser)
     add_log_arguments(parser)

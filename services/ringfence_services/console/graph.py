@@ -45,6 +45,8 @@ def _part_to_draw(coalition: CoalitionReport) -> nx.Graph:
     for a, b, kind, strength in sorted(coalition.edges, key=lambda edge: edge[3]):
         if a != b and a in whole and b in whole:
             whole.add_edge(a, b, kind=kind, strength=strength)
+    if whole.number_of_edges():  # the newest members' edges may not be recorded yet
+        whole.remove_nodes_from(list(nx.isolates(whole)))
     part = nx.Graph()
     part.add_nodes_from(islice(_walk(whole), MOST_ACCOUNTS))
     for account in part:

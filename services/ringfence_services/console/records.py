@@ -32,12 +32,6 @@ class Records:
         )
         return row
 
-    async def pools(self) -> list[Row]:
-        return await self._rows(
-            "SELECT model, pool, debited, remaining FROM pools "
-            "ORDER BY model, pool DESC, period DESC, ts DESC LIMIT 1 BY model, pool"
-        )
-
     async def totals(self) -> Row:
         (row,) = await self._rows(
             "SELECT countIf(status = 'linked') AS linked, count() AS groups, "

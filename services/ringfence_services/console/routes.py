@@ -9,6 +9,7 @@ from aiohttp import web
 
 from ringfence_schemas.errors import InputError
 from ringfence_schemas.policy import DAY
+from ringfence_services.console.charts import COLOURS
 from ringfence_services.console.pages import CONTENT_POLICY, render
 from ringfence_services.console.records import Records
 from ringfence_services.console.sessions import LIFETIME, Session, Sessions
@@ -128,14 +129,14 @@ class _Console:
         records = self._records
         summaries = await records.summaries()
         curves = await records.curves("service", [""])
-        curves |= await records.curves("coalition", [s.id for s in summaries[:7]] or [""])
+        if summaries:
+            curves |= await records.curves("coalition", [s.id for s in summaries[:COLOURS]])
         return await _page(
             "overview.html",
             session,
             service=self._admin.status(),
             traffic=await records.traffic(time.time() - DAY),
             totals=await records.totals(),
-            pools=await records.pools(),
             summaries=summaries,
             groups=await records.details(summaries[:DRAWN_COALITIONS]),
             curves=curves,
@@ -190,7 +191,7 @@ class _Console:
                 operator=session.operator,
                 reason=form.get("reason", ""),
             )
-        except InputError as error:
+        except (InputError, OSError) as error:
             return await self._actions_page(session, form, error=str(error))
         return _redirect(f"actions?done={action}")
 

@@ -9,7 +9,7 @@ BINS = 256
 _FIRST_BIN = (127 - 24) << 3  # eight bins an octave of squared distance, from 2^-24 up
 MAX_ROWS = 4_000
 TRUSTED_PAIRS = 20
-MAX_DIMENSION = 14.0
+LEAST_DIMENSION, MAX_DIMENSION = 1.0, 14.0
 RAREST = 1e-12
 
 
@@ -39,7 +39,11 @@ class Closeness(msgspec.Struct, frozen=True, eq=False):
             counts[cell] = np.bincount(bins, minlength=BINS).cumsum()
             twins[cell] = differ.size - len(bins) - sizes[cell]
         pairs = np.maximum(sizes, 1) * len(traits)
-        near = np.array([_extend(curve) for curve in counts]) / pairs[:, None]
+        # All cells together see much further into the tail than any one does.
+        pooled = counts.sum(0)
+        dimension = _dimension(pooled)
+        near = np.array([_extend(curve, min(dimension, _dimension(curve))) for curve in counts])
+        near = np.maximum(near / pairs[:, None], _extend(pooled, dimension) / len(traits) ** 2 / 2)
         near[sizes == 0] = near.max(0)
         return cls(
             near.clip(RAREST, 1).astype(np.float32),
@@ -52,12 +56,17 @@ class Closeness(msgspec.Struct, frozen=True, eq=False):
         return np.r_[np.float32(0), UPPER_EDGES][(self.near <= chance).sum(1)]
 
 
-def _extend(counts: np.ndarray) -> np.ndarray:
-    """Continue a cumulative count below the closest pairs seen, as a cautious power law."""
-    if counts[-1] < 10 * TRUSTED_PAIRS:
-        return np.full(BINS, np.inf if counts[-1] == 0 else counts[-1])
+def _dimension(counts: np.ndarray) -> float:
+    """A cautious exponent for how a cumulative count of pairs grows with their distance."""
     low, high = np.searchsorted(counts, [TRUSTED_PAIRS, 10 * TRUSTED_PAIRS])
-    widening = np.log(UPPER_EDGES[max(high, low + 1) % BINS] / UPPER_EDGES[low]) / 2
-    dimension = np.clip(0.8 * np.log(10) / widening, 1, MAX_DIMENSION)
-    shrunk = np.minimum(UPPER_EDGES / UPPER_EDGES[low], 1).astype(np.float64)
+    widening = np.log(2) / 16 * max(high - low, 1)
+    return float(np.clip(0.8 * np.log(10) / widening, LEAST_DIMENSION, MAX_DIMENSION))
+
+
+def _extend(counts: np.ndarray, dimension: float) -> np.ndarray:
+    """Continue a cumulative count below the closest pairs seen, as a power law."""
+    if counts[-1] < TRUSTED_PAIRS:
+        return np.full(BINS, np.inf)
+    trusted = UPPER_EDGES[np.searchsorted(counts, TRUSTED_PAIRS)]
+    shrunk = np.minimum(UPPER_EDGES / trusted, 1).astype(np.float64)
     return np.maximum(counts, TRUSTED_PAIRS * shrunk ** (dimension / 2))

@@ -99,8 +99,6 @@ class Coalitions(msgspec.Struct):
 
     def accuse(self, actor: str, finding: Finding, others: Iterable[str], ts: float) -> None:
         """Record a finding, tie the actor to its accused partners and update their coalitions."""
-        if actor in self.cleared:
-            return
         case = self.accused.get(actor) or self.accused.setdefault(actor, _Accused())
         case.findings[finding.evidence.kind] = finding
         partners = [*self.followers.pop(actor, ())]

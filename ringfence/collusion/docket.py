@@ -12,7 +12,7 @@ from ringfence.collusion.coalitions import Coalitions, Finding
 from ringfence.collusion.columns import grown
 from ringfence_schemas.decisions import Evidence
 
-PROOF = 6.5  # decades of evidence that accuse an account
+PROOF = 6.0  # decades of evidence that accuse an account
 GATEWAY_MOST = 1.5  # of them may come from a shared signal, which is thus never enough alone
 WORTH_FILING = PROOF - GATEWAY_MOST
 SIGNALS = ("network address", "client software", "means of payment")
@@ -38,6 +38,7 @@ class Docket(msgspec.Struct, dict=True):
     book: Coalitions = msgspec.field(default_factory=Coalitions)
     names: list[str | None] = []  # None once erased
     signals: np.ndarray = msgspec.field(default_factory=lambda: np.zeros((0, 3), np.uint64))
+    accused: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(0, bool))  # ever
     holders: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(SIGNAL_BUCKETS, np.int32))
 
     @cached_property
@@ -56,6 +57,7 @@ class Docket(msgspec.Struct, dict=True):
                     if number == len(self.names):
                         self.names.append(actor)
                         firsts.append(at)
+            self.accused = grown(self.accused, len(self.names))
             self.signals = grown(self.signals, len(self.names))
             self.signals[known : len(self.names)] = fresh = signals[firsts]
             np.add.at(self.holders, _bucket(fresh).ravel(), np.int32(1))
@@ -71,6 +73,11 @@ class Docket(msgspec.Struct, dict=True):
         """The linked coalition that the account is in, or an empty string."""
         return self.book.linked_group(self.names[account] or "")
 
+    def allied(self, account: int, other: int) -> bool:
+        """Whether a tie from `account` to `other` would change no coalition."""
+        theirs = self.coalition_of(other)
+        return not theirs or theirs == self.coalition_of(account)
+
     def named(self, accounts: Iterable[int]) -> tuple[str, ...]:
         return tuple(name for at in dict.fromkeys(accounts) if (name := self.names[at]) is not None)
 
@@ -85,11 +92,12 @@ class Docket(msgspec.Struct, dict=True):
     ) -> bool:
         """Accuse the account if this evidence, with any rare signal it shares, is proof."""
         actor, others = self.names[account], self.named(at for at in partners if at != account)
-        if actor is None:
+        if actor is None or actor in self.book.cleared:
             return False
         shared = self._shared_signal(account, others)
         if evidence.strength + (shared.strength if shared else 0) < PROOF:
             return False
+        self.accused[account] = True
         self.book.accuse(actor, Finding(evidence, model, family), others, ts)
         if shared:
             self.book.accuse(actor, Finding(shared, model), (), ts)
@@ -101,7 +109,7 @@ class Docket(msgspec.Struct, dict=True):
         for kind, signal in enumerate(own):
             if signal and sum(other[kind] == signal for other in theirs) >= 2:
                 holders = int(self.holders[_bucket(signal)])
-                if (strength := math.log10(len(self.names) / max(holders, 1)) - 0.5) >= 0.5:
+                if (strength := math.log10(len(self.names) / max(holders, 1)) - 0.5) >= 0.8:
                     summary = f"They share a {SIGNALS[kind]} that few other accounts use."
                     return Evidence("gateway", summary, round(min(strength, GATEWAY_MOST), 1))
         return None

@@ -9,18 +9,33 @@ from ringfence.collusion.columns import grown
 from ringfence.collusion.docket import Rows
 from ringfence.collusion.neighbours import MEMORY
 
-SHRINKS, STALLS = 0.45, 0.7  # ratios of squared steps; a bisection's is 0.25
+SHRINKS, STALLS = 0.62, 0.8  # ratios of squared steps: 0.25 for halved numbers, 0.5 for words
 HAMMERED = 64  # rows between copies of one input, on average
 AVERAGED = 16
 
 
-class Lineage(msgspec.Struct, array_like=True):
+class Hit(NamedTuple):
+    """A row that resembles an earlier one, its parent."""
+
+    row: int
+    account: int
+    ordinal: int
+    ts: float
+    parent: int
+    owner: int  # of the parent
+    square: float
+    chance: float
+
+
+class Lineage(msgspec.Struct, array_like=True, gc=False):
     root: int
     founder: int
     last: int
+    senders: list[int]  # the latest different ones
     size: int = 1
     visitors: int = 0  # accounts that entered it
     copiers: int = 0  # those that did so with an identical input
+    held: bool = False  # accused accounts use it
     centre: np.ndarray | None = None  # of the first near-copies
     spread: float = 0.0
     averaged: int = 0
@@ -34,79 +49,89 @@ class Lineage(msgspec.Struct, array_like=True):
         """It is asked for too often to be one of a large stock of popular inputs."""
         return self.visitors >= 5 and row - self.root < HAMMERED * self.size
 
+    def admit(self, hit: Hit) -> None:
+        if hit.account not in self.senders:
+            self.senders = [*self.senders[-3:], hit.account]
+            self.visitors += 1
+            self.copiers += not hit.square
 
-class Step(NamedTuple):
-    lineage: Lineage
-    convergence: float  # positive when the steps before this one shrank too
+    def average(self, hit: Hit, points: np.ndarray) -> None:
+        if self.averaged >= AVERAGED or (self.visitors < 2 and hit.chance > 1e-3):
+            return
+        if self.centre is None:
+            self.centre, self.averaged = points[hit.parent % MEMORY].copy(), 1
+        gap = points[hit.row % MEMORY] - self.centre
+        self.spread += (float(gap @ gap) - self.spread) / self.averaged
+        self.averaged += 1
+        self.centre += gap / self.averaged
 
-    def outward(self, points: np.ndarray, row: int, square: float) -> bool:
+    def leads_away(self, hit: Hit, points: np.ndarray) -> bool:
         """Augmentation walks away from its origin, and a flood stays put."""
-        gap = points[row % MEMORY] - points[self.lineage.root % MEMORY]
-        return bool(gap @ gap > 1.7 * square)
+        gap = points[hit.row % MEMORY] - points[self.root % MEMORY]
+        return bool(gap @ gap > 1.7 * hit.square)
 
 
 class Lineages(msgspec.Struct):
     by_root: dict[int, Lineage] = {}
+    held: int = 0
     # By slot:
     roots: list[int] = []
-    steps: list[float] = []  # squared distance from its parent
+    steps: list[float] = []  # squared distance from the nearest earlier row
     runs: list[int] = []  # shrinking steps that led to it
     plain: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(0, np.uint16))
 
-    def open(self, rows: Rows) -> None:
+    def open(self, rows: Rows, steps: np.ndarray) -> None:
         """Each row starts as a root."""
         count, start = len(rows.ts), rows.first % MEMORY
         here = slice(start, start + count)
         self.roots[here] = range(rows.first, rows.first + count)
-        self.steps[here], self.runs[here] = [0.0] * count, [0] * count
+        self.steps[here], self.runs[here] = steps.tolist(), [0] * count
         self.plain = grown(self.plain, here.stop)
         self.plain[here] = rows.traits["plain"]
         if start == 0:
             oldest = rows.first - MEMORY
             self.by_root = {root: one for root, one in self.by_root.items() if one.last > oldest}
+            self.held = sum(one.held for one in self.by_root.values())
 
-    def extend(self, row: int, parent: int, square: float, owner: int) -> Step:
-        """Make `row` a child of `parent`, which `owner` sent."""
-        slot, above = row % MEMORY, parent % MEMORY
+    def extend(self, hit: Hit) -> tuple[Lineage, float]:
+        """Add a row to its parent's lineage. Also says whether its steps converge, from -1 to 1."""
+        slot, above = hit.row % MEMORY, hit.parent % MEMORY
         root = self.roots[slot] = self.roots[above]
         lineage = self.by_root.get(root)
         if lineage is None:
-            lineage = self.by_root[root] = Lineage(root, owner, row)
-        lineage.last = row
+            lineage = self.by_root[root] = Lineage(root, hit.owner, hit.row, [hit.owner])
+        lineage.last = hit.row
         lineage.size += 1
-        before, convergence = self.steps[above], 0.0
-        self.steps[slot] = square
-        if square < SHRINKS * before:
-            self.runs[slot] = run = self.runs[above] + 1
-            convergence = 1.0 if run > 1 else 0.2
-        elif square > STALLS * before > 0:
-            convergence = -1.0
-        return Step(lineage, convergence)
+        before, run = self.steps[above], self.runs[above]
+        if hit.square < SHRINKS * before and (hit.square or run):
+            self.runs[slot] = run + 1
+            return lineage, (0.0, 0.6, 1.0)[min(run, 2)]
+        return lineage, -1.0 if hit.square > STALLS * before > 0 and run < 3 else 0.0
 
-    def visit(
-        self, lineage: Lineage, row: int, parent: int, square: float, points: np.ndarray
-    ) -> bool:
-        """Count a new visitor. True if its row looks like the original that the others distort.
+    def may_be_held(self, row: int) -> bool:
+        lineage = self.by_root.get(self.roots[row % MEMORY])
+        return lineage is not None and lineage.held
 
-        A ring may jitter public inputs, which honest callers then send as they are.
+    def hold(self, lineage: Lineage, accused: np.ndarray) -> bool:
+        """Whether a ring uses the lineage."""
+        guilty = sum(map(accused.item, lineage.senders))
+        held = lineage.centre is not None and 2 * guilty >= len(lineage.senders)
+        self.held += held - lineage.held
+        lineage.held = held
+        return held
+
+    def is_original(self, lineage: Lineage, hit: Hit, points: np.ndarray) -> bool:
+        """Whether the row looks like the input that the lineage's other rows distort.
+
+        A ring may jitter public inputs, which honest callers then send as they are. Such a row has
+        far more of its columns' usual values, or lies in the very middle.
         """
-        lineage.visitors += 1
-        if not square:
-            lineage.copiers += 1
+        if not hit.square:
             return False
-        plain, parents = int(self.plain[row % MEMORY]), int(self.plain[parent % MEMORY])
+        plain, parents = self.plain.item(hit.row % MEMORY), self.plain.item(hit.parent % MEMORY)
         if plain - parents > 2.5 * (plain / 2 + 1) ** 0.5 and plain > 1.4 * parents:
             return True
-        point = points[row % MEMORY]
-        if lineage.centre is None:
-            lineage.centre, lineage.averaged = point.copy(), 1
+        if lineage.centre is None or lineage.averaged < 4:
             return False
-        gap = point - lineage.centre
-        distance = float(gap @ gap)
-        if lineage.averaged > 2 and distance < 0.35 * lineage.spread:
-            return True
-        if lineage.averaged < AVERAGED:
-            lineage.spread += (distance - lineage.spread) / lineage.averaged
-            lineage.averaged += 1
-            lineage.centre += gap / lineage.averaged
-        return False
+        gap = points[hit.row % MEMORY] - lineage.centre
+        return bool(gap @ gap < 0.3 * lineage.spread)

@@ -22,6 +22,7 @@ _FACTS = np.dtype([("digest", "u8"), ("account", "i8"), ("tick", "i8"), ("cell",
 
 class Match(NamedTuple):
     row: np.ndarray
+    account: np.ndarray
     chance: np.ndarray  # that an unrelated row would be as near and as recent
     square: np.ndarray  # of the distance; 0 only for identical inputs
 
@@ -42,11 +43,10 @@ class Neighbours(msgspec.Struct):
         table, latest = np.zeros(1 << TABLE_BITS, np.int32), np.zeros(0, np.int32)
         return cls(points, np.zeros(0, _FACTS), ticks, table, latest)
 
-    def add(self, rows: Rows, baseline: Baseline, discount: np.ndarray) -> tuple[Match, Match]:
+    def add(self, rows: Rows, baseline: Baseline) -> tuple[Match, Match]:
         """Remember `rows`, which must not straddle a multiple of `BATCH`.
 
         Returns the best match among each one's own account's rows, and among other accounts'.
-        `discount`, by account, scales the chance of matching that account's rows.
         """
         count, start = len(rows.ts), rows.first % MEMORY
         here, places = slice(start, start + count), np.arange(count)
@@ -78,18 +78,20 @@ class Neighbours(msgspec.Struct):
         unusable = (ages == 0) | (ages > MEMORY - BATCH)
         own = facts["account"] == rows.accounts[:, None]
 
-        def best(ranks: np.ndarray, excluded: np.ndarray, odds: np.ndarray) -> Match:
+        def best(ranks: np.ndarray, excluded: np.ndarray) -> Match:
             pick = places, np.where(excluded, np.inf, ranks).argmin(1)
-            none = excluded[pick]
-            return Match(
-                rows.first + places - ages[pick],
-                np.where(none, np.inf, odds[pick]),
-                np.where(none, np.inf, squares[pick]),
-            )
+            none = np.where(excluded[pick], np.inf, 0)
+            row = rows.first + places - ages[pick]
+            return Match(row, facts["account"][pick], chances[pick] + none, squares[pick] + none)
 
-        theirs = chances * discount[facts["account"]]
-        copies_first = np.where(differ | (theirs > 1), theirs, -1)
-        return best(squares, unusable | ~own, chances), best(copies_first, unusable | own, theirs)
+        copies_first = np.where(differ | (chances > 1), chances, -1)
+        return best(squares, unusable | ~own), best(copies_first, unusable | own)
+
+    def chance_within(self, row: int, centre: np.ndarray, baseline: Baseline) -> float:
+        """That an unrelated row would be as near to `centre` as this one is."""
+        gap, cell = self.points[row % MEMORY] - centre, self.facts["cell"][row % MEMORY]
+        closeness = baseline.closeness
+        return float(closeness.near[cell, bin_of(gap @ gap)] + closeness.same[cell])
 
     def _candidates(self, rows: Rows, points: np.ndarray, baseline: Baseline) -> np.ndarray:
         start, accounts = rows.first % MEMORY, rows.accounts

@@ -5,35 +5,43 @@ that others founded, once each, so a founder is never to blame for its copies.
 """
 
 import math
-from itertools import repeat
 from functools import partial
+from itertools import repeat
 
 import msgspec
 import numpy as np
 
 from ringfence.collusion.baseline import Baseline
 from ringfence.collusion.docket import PROOF, WORTH_FILING, Docket, Lead, Rows
-from ringfence.collusion.lineage import Lineages, Step
-from ringfence.collusion.neighbours import MEMORY, Match, Neighbours
+from ringfence.collusion.lineage import Hit, Lineage, Lineages
+from ringfence.collusion.neighbours import Neighbours
 from ringfence.collusion.population import Population
 from ringfence_schemas.decisions import Evidence
 
 NOTABLE = 0.03  # the chance below which a resemblance is looked into
+NOTABLE_TO_ACCUSED = 0.3
 CERTAIN = 1e-4
-TOLL = 1.2  # for taking the best of many earlier rows
-DRAIN = 0.15  # what each unremarkable row takes back
-NEAR_MOST = 2.4  # three lineages are proof
-COPY_MOST = 0.95  # seven identical inputs are, which is more than a tutorial has
+DRAIN = 0.22  # what each unremarkable row takes back
+NEAR_MOST = 2.4  # so it takes three lineages, unless a ring already holds one
+COPY_MOST = 0.9  # or seven identical inputs, which is more than a tutorial has
+TELLING = 1.5  # a gain that shows whom the account works with
 SUPPORT_MOST = 4.2
-SEARCH_STEP = 1.4
+SEARCH_STEP = 1.3
 REMEMBERED = 48
+ENOUGH_FILINGS = 4
 MAX_CASES = 200_000
+
+
+def decades(chance: float) -> float:
+    """Turns a chance into evidence whose odds average about 1 over honest rows (an e-value)."""
+    surprise = -math.log10(chance)
+    return max(0.65 * surprise - 0.6, surprise - 2)
 
 
 class _Case(msgspec.Struct, array_like=True, gc=False):
     ordinal: int  # of its last notable row
     score: float = 0.0  # from entering lineages
-    support: float = 0.0  # from further variations within lineages
+    support: float = 0.0  # from further variations within others' lineages
     search: float = 0.0  # from steps that keep halving
     near: int = 0
     copies: int = 0
@@ -41,6 +49,14 @@ class _Case(msgspec.Struct, array_like=True, gc=False):
     lineages: list[int] = []
     partners: list[int] = []
     filed: int = 0
+
+    def advance(self, ordinal: int) -> None:
+        idle = DRAIN * max(ordinal - self.ordinal - 1, 0)
+        self.ordinal = ordinal
+        self.score, self.search = max(self.score - idle, 0.0), max(self.search - idle / 2, 0.0)
+        if not self.score:
+            self.near = self.copies = self.outward = 0
+            self.support = 0.0
 
 
 class Overlap(msgspec.Struct):
@@ -52,126 +68,97 @@ class Overlap(msgspec.Struct):
     searchers: list[int] = []
 
     def sift(self, rows: Rows, baseline: Baseline, docket: Docket) -> tuple[list[Lead], np.ndarray]:
-        """Also returns which rows are near-copies beyond doubt."""
-        discount = self.population.discounts(rows, docket)
-        own, other = self.neighbours.add(rows, baseline, discount)
-        owners = self.neighbours.facts["account"][other.row % MEMORY]
-        chance = other.chance * self.population.inflation
-        from_own = (own.chance < NOTABLE) & (own.square <= 2 * other.square) | (own.square == 0)
-        self.population.note(
-            rows, Match(other.row, np.where(from_own, 1, other.chance), other.square), owners
+        """Also returns which rows are copies beyond doubt."""
+        own, other = self.neighbours.add(rows, baseline)
+        from_own = (own.chance < 4 * NOTABLE) & (own.square <= 2 * other.square) | (own.square == 0)
+        chance = self.population.calibrate(rows, other, from_own, docket.accused)
+        self.lineages.open(rows, np.minimum(own.square, other.square))
+        notable = np.where(docket.accused[other.account], NOTABLE_TO_ACCUSED, NOTABLE)
+        at = np.flatnonzero(from_own | (chance < notable))
+        parent, owner, _, square = (
+            np.where(from_own, mine, theirs)[at] for mine, theirs in zip(own, other, strict=True)
         )
-        self.lineages.open(rows)
-        at = np.flatnonzero(from_own | (chance < NOTABLE))
-        from_own = from_own[at]
-        columns = (
-            rows.first + at,
-            np.where(from_own, own.row[at], other.row[at]),
-            np.where(from_own, own.square[at], other.square[at]),
-            rows.accounts[at],
-            np.where(from_own, rows.accounts[at], owners[at]),
-            chance[at],
-            rows.ordinal[at],
-            rows.ts[at],
-        )
-        weigh = partial(self._weigh, docket)
-        details = zip(*(column.tolist() for column in columns), strict=True)
-        leads: list[Lead] = list(zip(at.tolist(), repeat(weigh), details))
+        columns = rows.first + at, rows.accounts[at], rows.ordinal[at], rows.ts[at]
+        hits = map(Hit, *(c.tolist() for c in (*columns, parent, owner, square, chance[at])))
+        weigh = partial(self._weigh, docket, baseline)
+        leads: list[Lead] = list(zip(at.tolist(), repeat(weigh), zip(hits)))
         return leads, (np.minimum(own.chance, chance) < CERTAIN) | (own.square == 0)
 
-    def _weigh(
-        self,
-        docket: Docket,
-        row: int,
-        parent: int,
-        square: float,
-        account: int,
-        owner: int,
-        chance: float,
-        ordinal: int,
-        ts: float,
-    ) -> None:
-        step = self.lineages.extend(row, parent, square, owner)
-        if owner == account and not square:
+    def _weigh(self, docket: Docket, baseline: Baseline, hit: Hit) -> None:
+        account, own = hit.account, hit.account == hit.owner
+        if not own and hit.chance >= NOTABLE and not self.lineages.may_be_held(hit.parent):
             return
-        case = self.cases.get(account) or self._open(account, ordinal)
-        lineage = step.lineage
-        if case.filed >= 4 and (owner == account or _together(docket, account, owner)):
-            lineage.visitors += owner != account
+        lineage, convergence = self.lineages.extend(hit)
+        if own and not hit.square and not convergence:
             return
-        idle = DRAIN * max(ordinal - case.ordinal - 1, 0)
-        case.ordinal = ordinal
-        case.score, case.search = max(case.score - idle, 0), max(case.search - idle, 0)
-        if not case.score:
-            case.near = case.copies = case.outward = 0
-        case.search = max(case.search + SEARCH_STEP * step.convergence, 0)
+        case = self.cases.get(account) or self._open(hit)
+        if case.filed >= ENOUGH_FILINGS and (own or docket.allied(account, hit.owner)):
+            lineage.admit(hit)
+            return
+        case.advance(hit.ordinal)
+        case.search = max(case.search + SEARCH_STEP * convergence, 0.0)
         foreign = lineage.founder != account
-        if foreign and owner != account and lineage.root not in case.lineages:
+        if foreign and not own and lineage.root not in case.lineages:
             case.lineages = [*case.lineages[-REMEMBERED:], lineage.root]
-            self._enter(case, step, row, parent, square, chance, bool(docket.coalition_of(owner)))
-            case.partners = [*case.partners[-4:], lineage.founder, owner]
-        elif square and not lineage.public:
-            crowded = foreign and lineage.visitors >= 3
-            case.support = min(case.support + (1 if crowded else 0.5), SUPPORT_MOST)
-        self._judge(docket, account, case, ordinal, ts)
+            self._enter(docket, baseline, case, lineage, hit)
+        elif foreign and hit.square and lineage.visitors >= 4 and not lineage.public:
+            case.support = min(case.support + 1, SUPPORT_MOST)
+        if case.score + case.support + case.search >= WORTH_FILING:
+            self._judge(docket, case, hit)
 
-    def _open(self, account: int, ordinal: int) -> _Case:
+    def _open(self, hit: Hit) -> _Case:
         if len(self.cases) >= MAX_CASES:
             self.cases = dict(list(self.cases.items())[MAX_CASES // 2 :])
-        case = self.cases[account] = _Case(ordinal)
+        case = self.cases[hit.account] = _Case(hit.ordinal)
         return case
 
     def _enter(
-        self,
-        case: _Case,
-        step: Step,
-        row: int,
-        parent: int,
-        square: float,
-        chance: float,
-        held: bool,
+        self, docket: Docket, baseline: Baseline, case: _Case, lineage: Lineage, hit: Hit
     ) -> None:
-        """Weigh an account's first row in a lineage. `held`: it follows a linked account's row."""
-        lineage = step.lineage
-        surprise = -math.log10(chance) - TOLL
-        original = self.lineages.visit(lineage, row, parent, square, self.neighbours.points)
-        if original:
+        """Weigh an account's first row in a lineage."""
+        senders, points = lineage.senders, self.neighbours.points
+        held = self.lineages.hold(lineage, docket.accused)
+        lineage.admit(hit)
+        if self.lineages.is_original(lineage, hit, points):
             return
-        if square and not lineage.public:
-            most = PROOF + 1 if held and lineage.visitors > 3 else NEAR_MOST
-            case.score += min(surprise, most, self.population.near_limit)
+        chance = hit.chance
+        if held and lineage.centre is not None:
+            # A ring's lineages are few, so landing in the middle of one is rare at any age.
+            inside = self.neighbours.chance_within(hit.row, lineage.centre, baseline)
+            chance = min(chance, inside * self.lineages.held * self.population.inflation)
+        lineage.average(hit, points)
+        if hit.square and not lineage.public:
+            gain = min(
+                decades(chance), PROOF + 1 if held else NEAR_MOST, self.population.near_limit
+            )
             case.near += 1
-            case.outward += step.outward(self.neighbours.points, row, square)
+            case.outward += gain > 0.5 and lineage.leads_away(hit, points)
         else:
-            limit = COPY_MOST if lineage.hammered(row) else self.population.copy_limit
-            case.score += min(surprise, COPY_MOST, limit)
+            limit = COPY_MOST if lineage.hammered(hit.row) else self.population.copy_limit
+            gain = min(decades(chance), limit, 1.25 * COPY_MOST if held else COPY_MOST)
             case.copies += 1
+        case.score = max(case.score + max(gain, -DRAIN), 0.0)
+        if gain >= TELLING or (gain > 0.5 and lineage.visitors >= 4):
+            case.partners = [*case.partners[-4:], *senders[-1:], hit.owner]
 
-    def _judge(self, docket: Docket, account: int, case: _Case, ordinal: int, ts: float) -> None:
+    def _judge(self, docket: Docket, case: _Case, hit: Hit) -> None:
         # The longer an account has been watched, the more chances chance has had.
-        patience = 0.7 * math.log10(max(ordinal / 15, 1))
-        support = case.support if case.near and case.score > NEAR_MOST - 0.5 else 0
-        strength, partners = case.score + support - patience, case.partners
+        patience = 0.7 * math.log10(max(hit.ordinal / 15, 1))
+        strength, partners = case.score - patience, case.partners
+        if case.near and case.score >= TELLING:
+            strength += case.support + case.search
+        summary = (
+            f"One account sent {case.near} near-copies and {case.copies} exact copies"
+            f" of other accounts' inputs within its first {hit.ordinal + 1:,} queries."
+        )
+        family = "augmentation" if 3 * case.outward > case.near else "flooding"
+        if case.search > 2 * SEARCH_STEP:
+            family = "boundary search"
         if case.search - patience >= PROOF:
             strength, partners = max(strength, case.search - patience), partners + self.searchers
             summary = "Their inputs close in on a point in steps that keep halving."
-            family = "boundary search"
-            if account not in self.searchers:
-                self.searchers = [*self.searchers[-2:], account]
-        elif strength < WORTH_FILING:
-            return
-        else:
-            summary = (
-                f"One account sent {case.near} near-copies and {case.copies} exact copies"
-                f" of other accounts' inputs within its first {ordinal + 1:,} queries."
-            )
-            family = "augmentation" if 3 * case.outward > case.near else "flooding"
-            family = "boundary search" if case.search > SEARCH_STEP else family
+            if hit.account not in self.searchers:
+                self.searchers = [*self.searchers[-2:], hit.account]
         evidence = Evidence("overlap", summary, round(strength, 1))
-        if docket.file(account, partners, evidence, ts, self.model, family):
-            case.filed += bool(docket.coalition_of(account))
-
-
-def _together(docket: Docket, account: int, other: int) -> bool:
-    theirs = docket.coalition_of(other)
-    return not theirs or theirs == docket.coalition_of(account)
+        if docket.file(hit.account, partners, evidence, hit.ts, self.model, family):
+            case.filed += bool(docket.coalition_of(hit.account))

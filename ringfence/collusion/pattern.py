@@ -12,7 +12,6 @@ TEACHERS = 200  # accounts after which the direction is known
 ALIGNED = 1.3  # standard deviations along the pattern at which a row starts to count against
 ROW_MOST, FAR_ROW_MOST = 1.3, 2.2
 OWN_WAY = 0.3  # the share of an account's straying that may be peculiar to it
-PROBE_LIKENESS = 0.85
 
 
 class Sample(NamedTuple):
@@ -85,8 +84,8 @@ class Pattern(msgspec.Struct, eq=False):
             * count
             / (count - 1)
         )
-        noise = scatter * (1 / count + 1 / self.rows) * (1 + 4 / width**0.5)
-        if gap @ gap - noise > OWN_WAY * width / 2:
+        noise = scatter * (1 / count + 1 / self.rows) * 3
+        if gap @ gap - noise > OWN_WAY * width:
             return 0.0
         return float(self.gains(sample)[::-1].cumsum().max())
 

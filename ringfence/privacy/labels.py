@@ -8,6 +8,7 @@ import numpy as np
 from ringfence.privacy.outputs import UpstreamFault
 
 MOST_LEARNED = 10_000
+_MANY = 200  # labels, from which it pays to look up each distinct one once
 _LEEWAY = 20  # labels that may disagree with their scores before any agree
 
 
@@ -38,6 +39,9 @@ class Classes:
 
     def columns(self, labels: np.ndarray) -> np.ndarray:
         """The column of each label, or -1."""
+        if labels.size > _MANY and labels.dtype.kind in "iu":
+            distinct, places = np.unique(labels, return_inverse=True)
+            return self.columns(distinct.astype(object))[places]
         found = [self._columns.get(spelling(label), -1) for label in labels.ravel().tolist()]
         return np.array(found, dtype=np.intp).reshape(labels.shape)
 

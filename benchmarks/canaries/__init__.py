@@ -1,0 +1,1 @@
+"""A membership audit of the certified protections, through a real sidecar."""

@@ -53,7 +53,7 @@ class Channel:
 
     def public_layout(self, rows: int, width: int) -> Outputs:
         """Shapes and types for `publish` that owe nothing to the upstream's response."""
-        layout = {name: np.empty((rows, width)) for name in self.outputs}
+        layout: Outputs = {name: np.empty((rows, width)) for name in self.outputs}
         for name, classes in self.labels.items():
             layout[name] = np.empty(rows, np.int64 if isinstance(classes.names[0], int) else object)
         return layout

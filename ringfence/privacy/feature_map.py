@@ -64,7 +64,7 @@ class FeatureMap(msgspec.Struct, frozen=True, eq=False):
 
     def apply(self, prepared: np.ndarray) -> np.ndarray:
         """Rows of length 1 whose last number is the intercept's. Each depends on its row alone."""
-        features = np.empty((len(prepared), self.width))
+        features = np.empty((len(prepared), self.width), np.float32)
         for start in range(0, len(prepared), _CHUNK):
             encoded = self.scale.encode(prepared[start : start + _CHUNK])
             kernel = _kernel(_onto_sphere((encoded - self.centre) @ self.axes, 0.5), self.landmarks)

@@ -8,6 +8,7 @@ import numpy as np
 from ringfence.privacy.outputs import UpstreamFault
 
 MOST_LEARNED = 10_000
+_TRUTHS = {"False": "0", "false": "0", "True": "1", "true": "1"}
 _MANY = 200  # labels, from which it pays to look up each distinct one once
 _LEEWAY = 20  # labels that may disagree with their scores before any agree
 
@@ -18,9 +19,9 @@ def two_sided(scores: np.ndarray) -> np.ndarray:
 
 
 def spelling(label: Any) -> str:
-    """One spelling for 1, 1.0, "1" and b"1", which servers and files use interchangeably."""
+    """One spelling for 1, 1.0, "1", b"1" and True, which servers and files mix up."""
     text = label.decode(errors="replace") if isinstance(label, bytes) else str(label)
-    return text.removesuffix(".0")
+    return _TRUTHS.get(text) or text.removesuffix(".0")
 
 
 class Classes:
@@ -87,7 +88,8 @@ class Classes:
     def _vote(self, column: int, label: Any, count: int) -> bool:
         """False once it is clear that the labels do not follow the scores. A few may differ."""
         votes, spelt = self._votes[column], spelling(label)
-        if not _is_label(label) or (spelt not in votes and len(votes) > len(self.names)):
+        fits = spelt in self._columns if self.declared else _is_label(label)
+        if not fits or (spelt not in votes and len(votes) > len(self.names)):
             return False
         votes[spelt] += count
         usual = spelling(self.names[column])
@@ -98,6 +100,8 @@ class Classes:
     def like(self, columns: np.ndarray, raw: np.ndarray) -> np.ndarray:
         """The columns' labels, in the shape and type of the upstream's own."""
         labels = self.names[columns].reshape(raw.shape)
+        if raw.dtype == bool:
+            return np.vectorize(spelling)(labels) == "1"
         if raw.dtype.kind not in "OUS":
             return labels.astype(raw.dtype)
         if self.declared and isinstance(raw.flat[0], str):

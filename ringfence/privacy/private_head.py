@@ -55,9 +55,9 @@ class PrivateHead:
         features = next(iter(raw.values())) if len(raw) == 1 else raw.get(name)
         if features is not None and features.shape[:1] == (rows,):
             with suppress(InputError):
-                return {name: self._head.logits(self._head.features.layout.prepare(features))}
+                return {name: self._head.features.layout.prepare(features)}
         self.failures += rows
-        return {name: np.zeros((rows, len(self._head.classes)))}
+        return {name: np.empty((rows, 0))}
 
     def release(
         self,
@@ -67,7 +67,10 @@ class PrivateHead:
         remote: np.ndarray | None,
         noise: np.ndarray,
     ) -> Outputs:
-        logits = accepted[channel.name]
+        features, head = accepted[channel.name], self._head
+        logits = (
+            head.logits(features) if features.size else np.zeros((len(noise), len(head.classes)))
+        )
         shift = noise[:, None] * fresh_normals(*logits.shape)
         shift += channel.field(logits, coords, remote)
         noisy = softmax(logits + LOGITS_PER_UNIT * shift)

@@ -26,11 +26,12 @@ def minimise(
     The proof's bounds are imposed here, in float64, whatever the caller passes: a row longer than
     1 is shortened, and one that is not finite or has no known class counts for nothing.
     """
+    rows = features.astype(np.float64)
     with np.errstate(all="ignore"):
-        lengths = np.sqrt(np.vecdot(features, features, dtype=np.float64))
+        lengths = np.sqrt(np.vecdot(rows, rows))
+        rows /= np.maximum(lengths, 1)[:, None]
     counted = np.isfinite(lengths) & (labels >= 0) & (labels < classes)
-    rows, labels = features[counted].astype(np.float64, copy=False), labels[counted]
-    rows /= np.maximum(lengths[counted], 1)[:, None]
+    rows[~counted], labels = 0, np.where(counted, labels, 0)
     n, strength = certificate.rows, certificate.regularisation
     width = rows.shape[1]
 

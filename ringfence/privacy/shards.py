@@ -71,7 +71,7 @@ class Shards:
             if raw.shape[-1] != 1:
                 return nothing
             votes = channel.clip(raw[..., 0])
-            return votes, votes.any(axis=-1)
+            return votes, votes.sum(axis=-1) > 0
         one_sided = channel.is_scores and (raw.shape[-1], width) == (1, 2)
         if raw.shape[-1] != width and not one_sided:
             return nothing

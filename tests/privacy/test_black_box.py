@@ -6,6 +6,7 @@ from benchmarks.datasets import spambase
 from ringfence.guard import Guard
 from ringfence.privacy.domains import softmax
 from ringfence.privacy.mechanism import UpstreamFault
+from ringfence.profile import Profile
 from tests.support.digits import digits
 
 ROWS = digits().rows
@@ -53,7 +54,7 @@ def table():
 @pytest.mark.parametrize("task", [digits, table])
 def test_honest_accuracy_is_within_half_a_point(task):
     model, reference, rows, labels = task()
-    profile = Guard(model.predict_proba, reference)._model.profile
+    profile = Profile.fit(reference)
     guards = [Guard(model.predict_proba, profile, secret=bytes([at]) * 16) for at in range(8)]
     accuracy = np.mean([guard.predict("ann", rows).argmax(axis=1) == labels for guard in guards])
     assert accuracy > model.score(rows, labels) - 0.005
@@ -134,7 +135,9 @@ def test_a_label_keeps_its_threshold(build, answer):
         answer(build("p=probabilities", "l=label:2"), raw)
 
 
-@pytest.mark.parametrize("labels", [NAMES, np.array([-1, 1]), np.array([0.0, 1.0, 2.0])])
+@pytest.mark.parametrize(
+    "labels", [NAMES, np.array([-1, 1]), np.arange(3.0), np.array([False, True])]
+)
 def test_bare_labels_are_one_hot_vectors(build, answer, labels):
     raw, mechanism = {"l": np.resize(labels, (400, 1))}, build("l=label")
     assert np.array_equal(answer(mechanism, raw)["l"], raw["l"])
@@ -194,6 +197,7 @@ def test_passthrough_is_relayed_untouched(build, answer):
         (["y=probabilities"], {"z": [0.314, 0.5]}, "none of the declared"),
         (["y=probabilities", "l=label"], {"l": [314, 2]}, "did not return output y"),
         (["y=probabilities", "g=logits"], {"y": np.eye(2), "g": 3.14 - np.eye(2)}, "of=g"),
+        (["y=probabilities", "l=label:a|b"], {"y": np.eye(2), "l": [314, 1]}, "its classes"),
         (["y=value:0..1"], {"y": ["314", "2"]}, "not numeric"),
         (["y=embedding"], {"y": [[3.14, 0], [0, 1]]}, "norm="),
         (["y=label:2"], {"y": [314, 1]}, "not declared"),

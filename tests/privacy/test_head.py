@@ -22,7 +22,7 @@ def head():
 
 @pytest.fixture(scope="module")
 def features(head):
-    return head.features.apply(head.features.layout.prepare(ROWS))
+    return head.features.apply(head.features.layout.prepare(ROWS)).astype(float)
 
 
 def test_the_minimum_is_scikit_learns(head, features):

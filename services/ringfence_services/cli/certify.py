@@ -122,7 +122,7 @@ def _read(path: str, layout: Layout | None = None) -> tuple[Inputs, np.ndarray |
     from ringfence_services.files.labelled import read_whole
     from ringfence_services.files.shape import Shape
 
-    inputs, table = read_whole(path, layout and Shape.of_layout(layout), labelled=True)
+    inputs, table = read_whole(path, Shape.of_layout(layout) if layout else None, labelled=True)
     return inputs, table["label"].to_numpy() if "label" in table.column_names else None
 
 

@@ -14,3 +14,7 @@ class Encoding(msgspec.Struct, frozen=True, dict=True, eq=False):
 
     def encode(self, rows: np.ndarray) -> np.ndarray:
         return self.assess(rows)[0]
+
+    def modelled(self, dense: np.ndarray) -> np.ndarray:
+        """The leading columns, those in which principal axes are worth seeking."""
+        return dense

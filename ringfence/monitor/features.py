@@ -6,29 +6,83 @@ import numpy as np
 from ringfence.monitor.geometry import cluster, squared_distances
 
 LANDMARKS = 64
+BANDWIDTH = 3  # in median squared distances to the nearest landmark
+LINEAR_SHARE = 0.98  # of a table's variance
+
+
+class Kernel(msgspec.Struct, frozen=True, eq=False):
+    """Gaussian bumps on landmarks, and for tables the coordinates themselves and a constant."""
+
+    stretch: np.ndarray  # favours the leading axes, and makes the bandwidth 1
+    landmarks: np.ndarray
+    usual_residual: float
+    linear: bool
+
+    @classmethod
+    def fit(cls, coords: np.ndarray, linear: bool) -> "Kernel":
+        spread = coords[:, :-1].std(0) + 1e-6
+        stretch = np.append(np.sqrt(spread / spread.mean()), 1).astype(np.float32)
+        points = (coords * stretch)[:, :-1]
+        landmarks = cluster(points, LANDMARKS)[0]
+        squares = squared_distances(points, landmarks)
+        # Discrete rows sit right on their landmarks, so the bandwidth needs a floor.
+        near = max(float(np.median(squares.min(1))), 0.01 * float(squares.mean()), 1e-6)
+        scale = (2 * BANDWIDTH * near) ** -0.5
+        return cls(
+            stretch * scale, landmarks * scale, float(np.median(coords[:, -1])) * scale, linear
+        )
+
+    def apply(self, coords: np.ndarray) -> np.ndarray:
+        stretched = coords * self.stretch
+        points = stretched[:, :-1]
+        squares = squared_distances(points, self.landmarks)
+        squares += np.maximum(stretched[:, -1:] ** 2 - self.usual_residual**2, 0)
+        # The cap keeps float32 away from subnormal numbers, which are slow.
+        bumps = np.exp(-np.minimum(squares, 30))
+        if not self.linear:
+            return bumps
+        stretched[:, -1] = 1
+        return np.concatenate([bumps, stretched], axis=1)
+
+    def prior(self, applied: np.ndarray) -> np.ndarray:
+        """Turns the output of `apply` into features whose inner products are the kernel."""
+        count = len(self.landmarks)
+        wide = self.landmarks.astype(np.float64)
+        values, vectors = np.linalg.eigh(np.exp(-squared_distances(wide, wide)))
+        nystrom = vectors / np.sqrt(np.maximum(values, 1e-4))
+        prior = np.eye(applied.shape[1])
+        prior[:count, :count] = nystrom / _size(applied[:, :count] @ nystrom)
+        if self.linear:
+            prior[:count] *= np.sqrt(1 - LINEAR_SHARE)
+            prior[count:-1] /= _size(applied[:, count:-1])
+            prior[count:] *= np.sqrt(LINEAR_SHARE / 2)
+        return prior
 
 
 class Features(msgspec.Struct, frozen=True, eq=False):
     """A Nyström map, turned so that its second moment on ordinary rows is diag(`spectrum`)."""
 
-    landmarks: np.ndarray
-    bandwidth: float
+    kernel: Kernel
     mixing: np.ndarray
     spectrum: np.ndarray
+    mean: np.ndarray
+    lean: float = 1  # see `knowledge.calibrated`
 
     @classmethod
-    def fit(cls, coords: np.ndarray) -> "Features":
-        landmarks = np.pad(cluster(coords[:, :-1], LANDMARKS)[0], ((0, 0), (0, 1)))
-        squares = squared_distances(coords, landmarks)
-        bandwidth = max(float(np.median(squares.min(1))), 0.05 * float(squares.mean()), 1e-6)
-        gram = np.exp(squared_distances(landmarks, landmarks).astype(float) / (-2 * bandwidth))
-        values, vectors = np.linalg.eigh(gram)
-        mixing = vectors / np.sqrt(np.maximum(values, 1e-4))
-        mapped = np.exp(squares / (-2 * bandwidth)) @ mixing
-        spectrum, turn = np.linalg.eigh(mapped.T @ mapped / len(coords))
-        return cls(landmarks, bandwidth, (mixing @ turn).astype(np.float32), spectrum.clip(1e-12))
+    def fit(cls, coords: np.ndarray, linear: bool) -> "Features":
+        """Far-away probes miss every landmark, yet they solve a linear model: hence `linear`."""
+        kernel = Kernel.fit(coords, linear)
+        applied = kernel.apply(coords)
+        prior = kernel.prior(applied)
+        mapped = applied @ prior
+        spectrum, turn = np.linalg.eigh(mapped.T @ mapped / len(mapped))
+        kept = spectrum > 1e-9
+        mixing = (prior @ turn[:, kept]).astype(np.float32)
+        return cls(kernel, mixing, spectrum[kept], mapped.mean(0) @ turn[:, kept])
 
     def map(self, coords: np.ndarray) -> np.ndarray:
-        return (
-            np.exp(squared_distances(coords, self.landmarks) / (-2 * self.bandwidth)) @ self.mixing
-        )
+        return self.kernel.apply(coords) @ self.mixing
+
+
+def _size(rows: np.ndarray) -> float:
+    return float(np.sqrt(np.vecdot(rows, rows).mean())) or 1.0

@@ -73,7 +73,7 @@ def _fit_fold(rows: np.ndarray, shifted: np.ndarray, layout: Layout, held_out: n
     dense, gauge = encoder.assess(rows)
     centre = dense[seen].mean(0)
     dense -= centre
-    axes = principal_axes(dense[seen], min(COMPONENTS, int(seen.sum()) // 3))
+    axes = principal_axes(encoder.modelled(dense)[seen], min(COMPONENTS, int(seen.sum()) // 3))
     coords = moved = project(dense, axes)
     if shifted is not rows:
         dense, gauge = encoder.assess(shifted)

@@ -25,8 +25,8 @@ def _span(centred: np.ndarray, count: int) -> np.ndarray:
 
 
 def project(centred: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    """Coordinates along `axes`, then the length of what they leave out."""
-    inner = centred @ axes
+    """Coordinates along `axes`, which span the leading columns, then the length of the rest."""
+    inner = centred[:, : len(axes)] @ axes
     rest = np.vecdot(centred, centred) - np.vecdot(inner, inner)
     return np.concatenate([inner, np.sqrt(np.maximum(rest, 0))[:, None]], axis=1)
 

@@ -1,64 +1,131 @@
 """Keeps a sketch for each account and says what any set of accounts has learned."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
+import msgspec
 import numpy as np
 
+from ringfence.monitor import knowledge
+from ringfence.monitor.knowledge import Knowledge
 from ringfence.monitor.sketch import Sketch
 from ringfence.monitor.space import Space
 from ringfence.queries import Queries
 from ringfence_schemas import codec
 
+__all__ = ["Knowledge", "Monitor", "measure"]
+
+TAU = 0.25  # even a clean answer teaches no more than one with this much noise
 _FORMAT = ("monitor", 1)
-TAU = 0.3
+_CHUNK = 2_048  # rows mapped to features at a time
 
 
-class Knowledge(NamedTuple):
-    knowledge: float
-    equivalent: float
-    rows: int
+def measure(space: Space, sketch: Sketch, plan: float) -> Knowledge:
+    return knowledge.read(space.features, sketch, plan)
+
+
+class _Stored(msgspec.Struct):
+    recent: dict[str, bytearray]
+    folded: dict[str, Sketch]
+    service: Sketch
 
 
 class Monitor:
+    """Most accounts are small, so their rows are kept as a byte a coordinate. They are folded
+    into a sketch only when that would take less room.
+    """
+
     def __init__(self, space: Space) -> None:
         self.space = space
-        self._rows: dict[str, bytearray] = {}
+        self._record = np.dtype(
+            [("coords", "i1", (space.width,)), ("step", "<f4"), ("weight", "<f2"), ("off", "?")]
+        )
+        self._recent: defaultdict[str, bytearray] = defaultdict(bytearray)
+        self._folded: dict[str, Sketch] = {}
+        self._service = self._sketch_of(b"").folded()
+        self._unshared = bytearray()  # rows not yet in `_service`
+        self._fold_bytes = max(4 * len(space.features.spectrum) ** 2, 64 * self._record.itemsize)
 
     def observe(self, queries: Queries) -> None:
-        table = np.column_stack([queries.coords, queries.noise, queries.off_support])
-        for account, row in zip(queries.account, table.astype(np.float32), strict=True):
-            self._rows.setdefault(account, bytearray()).extend(row.data.cast("B"))
+        """Reads only `account`, `coords`, `noise` and `off_support`."""
+        records = np.empty(len(queries.coords), self._record)
+        records["step"] = step = np.abs(queries.coords).max(1) / 127 + 1e-12
+        records["coords"] = np.rint(queries.coords / step[:, None])
+        records["weight"] = TAU / np.hypot(TAU, queries.noise)
+        records["off"] = queries.off_support
+        recent, most = self._recent, self._fold_bytes
+        rows = records.view(f"V{records.itemsize}").tolist()
+        for account, row in zip(queries.account.tolist(), rows, strict=True):
+            kept = recent[account]
+            kept += row
+            if len(kept) > most:
+                self._folded[account] = self.sketch([account])
+                kept.clear()
+        self._unshared += records.tobytes()
+        if len(self._unshared) >= _CHUNK * records.itemsize:
+            self._share()
 
     def measure(self, accounts: Iterable[str] | None, plan: float) -> Knowledge:
-        data = b"".join(
-            self._rows.get(a, b"") for a in (self._rows if accounts is None else accounts)
-        )
-        table = np.frombuffer(data, np.float32).reshape(-1, self.space.width + 2)
-        weights = TAU / np.hypot(TAU, table[:, -2:-1])
-        sketch = Sketch.of(
-            self.space.features.map(table[:, :-2]) * weights, int(table[:, -1].sum())
-        )
-        spectrum, matrix = self.space.features.spectrum, sketch.matrix()
-        grid = np.geomspace(1e-6, 1e9, 400)
-        curve = 1 - (spectrum / (1 + grid[:, None] * spectrum)).sum(1) / spectrum.sum()
+        """What `accounts` know together, or the whole service if None."""
+        return measure(self.space, self.sketch(accounts), plan)
 
-        def explained(a: float) -> float:
-            left = np.linalg.inv(np.eye(len(matrix)) + a * matrix).diagonal()
-            return float(1 - left @ spectrum / spectrum.sum())
+    def sketch(self, accounts: Iterable[str] | None) -> Sketch:
+        if accounts is None:
+            return self._share()
+        return Sketch.total(self._parts(dict.fromkeys(accounts)))
 
-        a = float(np.interp(0.5, curve, grid)) / plan
-        equivalent = float(np.interp(explained(a), curve, grid, left=0)) / a + sketch.off_support
-        return Knowledge(explained(1), min(equivalent, sketch.rows), sketch.rows)
+    def sketches(self) -> Iterator[tuple[str, Sketch]]:
+        """Every account's sketch."""
+        size, remaining = self._record.itemsize, iter(self._recent.items())
+        while block := list(islice(remaining, 256)):
+            records = np.frombuffer(b"".join(rows for _, rows in block), self._record)
+            weighted, start = self._weigh(records), 0
+            strange = [0, *records["off"].cumsum().tolist()]
+            for account, rows in block:
+                end = start + len(rows) // size
+                sketch = Sketch.of(weighted[start:end], strange[end] - strange[start])
+                yield account, self._folded[account] + sketch if account in self._folded else sketch
+                start = end
 
     def forget(self, account: str) -> None:
-        self._rows.pop(account, None)
+        """The service's sketch, which names nobody, keeps what the account added to it."""
+        self._share()
+        self._recent.pop(account, None)
+        self._folded.pop(account, None)
 
     def snapshot(self) -> bytes:
-        return codec.pack(*_FORMAT, self._rows)
+        return codec.pack(*_FORMAT, _Stored(self._recent, self._folded, self._share()))
 
     @classmethod
     def restore(cls, space: Space, data: bytes) -> "Monitor":
-        monitor = cls(space)
-        monitor._rows = codec.unpack(*_FORMAT, data, dict[str, bytearray])
+        stored, monitor = codec.unpack(*_FORMAT, data, _Stored), cls(space)
+        monitor._recent.update(stored.recent)
+        monitor._folded, monitor._service = stored.folded, stored.service
         return monitor
+
+    def _parts(self, accounts: Iterable[str]) -> Iterator[Sketch]:
+        rows = bytearray()
+        for account in accounts:
+            if account in self._folded:
+                yield self._folded[account]
+            rows += self._recent.get(account, b"")
+            if len(rows) >= _CHUNK * self._record.itemsize:
+                yield self._sketch_of(rows)
+                rows = bytearray()
+        yield self._sketch_of(rows)
+
+    def _share(self) -> Sketch:
+        if self._unshared:
+            self._service += self._sketch_of(self._unshared)
+            self._unshared = bytearray()
+        return self._service
+
+    def _sketch_of(self, rows: bytes | bytearray) -> Sketch:
+        records = np.frombuffer(rows, self._record)
+        return Sketch.of(self._weigh(records), int(np.count_nonzero(records["off"])))
+
+    def _weigh(self, records: np.ndarray) -> np.ndarray:
+        features = self.space.features.map(records["coords"] * records["step"][:, None])
+        features *= records["weight"].astype(np.float32)[:, None]
+        return features

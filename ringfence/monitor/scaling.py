@@ -3,12 +3,14 @@
 import math
 import zlib
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
 from ringfence.monitor.encoding import Encoding
 from ringfence.monitor.layout import TableLayout
 
+MAX_GRADES = 6
 MAX_DENSE = 4_096  # wider rows are folded
 FOLDED = 2_039  # a prime, so that the fold does not line up with an image's rows
 
@@ -73,6 +75,8 @@ class ColumnScale(Encoding, frozen=True, tag=True):
     gain: np.ndarray
     floor: np.ndarray  # well below anything in a column that is never negative
     never_zero: np.ndarray
+    gap_number: np.ndarray  # for each gap between the values of a column that has only a few
+    gap_ends: np.ndarray
     slot_column: np.ndarray  # for each one-hot slot
     slot_code: np.ndarray  # -1 takes every rare, unseen or missing category
 
@@ -82,9 +86,9 @@ class ColumnScale(Encoding, frozen=True, tag=True):
         values = rows[:, numbers].astype(np.float64)
         values[:, np.isnan(values).all(0)] = 0
         centre = np.nanmedian(values, axis=0)
-        gaps = np.abs(values - centre)
-        wide = np.nanquantile(gaps, 0.99, axis=0)  # a stray value must not set the scale
-        knee = 3 * np.nanmean(np.minimum(gaps, np.where(wide > 0, wide, np.inf)), axis=0)
+        offsets = np.abs(values - centre)
+        wide = np.nanquantile(offsets, 0.99, axis=0)  # a stray value must not set the scale
+        knee = 3 * np.nanmean(np.minimum(offsets, np.where(wide > 0, wide, np.inf)), axis=0)
         constant = knee < 1e-12
         knee[constant] = np.maximum(np.abs(centre[constant]), 1)
         bent = np.arcsinh((values - centre) / knee).clip(-8, 8)
@@ -94,20 +98,33 @@ class ColumnScale(Encoding, frozen=True, tag=True):
         least = np.nanmin(values, axis=0)
         floor = np.where(least < 0, -np.inf, -knee * spread / 2)
         never_zero = (values != 0).all(0)
+        gaps = [(at, *ends) for at, column in enumerate(values.T) for ends in _gaps(column)]
+        gap_table = np.array(gaps, np.float32).reshape(-1, 3).T
         slots = [(at, c) for at, known in layout.levels.items() for c in range(-1, len(known))]
         column, code = np.array(slots, np.intp).reshape(-1, 2).T
         scales = np.array([centre, knee, 1 / spread, floor], np.float32)
-        return cls(numbers, *scales, never_zero, column.copy(), code.astype(np.float32))
+        return cls(
+            numbers,
+            *scales,
+            never_zero,
+            gap_table[0].astype(np.intp),
+            gap_table[1:].copy(),
+            column.copy(),
+            code.astype(np.float32),
+        )
 
     def assess(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The gauge counts cells that no real row could hold, as unit vectors and noise do."""
         numbers = rows.take(self.numbers, axis=1) if len(self.slot_code) else rows
         scaled = _fill(np.arcsinh((numbers - self.centre) / self.knee) * self.gain)
-        impossible = (numbers < self.floor) | ((numbers == 0) & self.never_zero)
+        impossible = ((numbers < self.floor) | ((numbers == 0) & self.never_zero)).sum(1)
+        if len(self.gap_number):
+            few = numbers.take(self.gap_number, axis=1)
+            impossible += ((few > self.gap_ends[0]) & (few < self.gap_ends[1])).sum(1)
         if len(self.slot_code):
             hot = np.fmax(rows.take(self.slot_column, axis=1), -1) == self.slot_code
             scaled = np.concatenate([scaled, hot * np.float32(1.5)], axis=1)
-        return scaled, impossible.sum(1) / 1.5
+        return scaled, impossible / 1.5
 
 
 def learn_scale(rows: np.ndarray, layout: TableLayout) -> SharedScale | ColumnScale:
@@ -121,6 +138,14 @@ def _share_a_unit(rows: np.ndarray) -> bool:
     spans = np.fmax.reduce(rows) - np.fmin.reduce(rows)
     spans = spans[spans > 0]
     return len(spans) >= 48 and bool(spans.max() <= 3 * np.median(spans))
+
+
+def _gaps(column: np.ndarray) -> list[tuple[float, float]]:
+    """The stretches between the values of a flag or a grade, each of which is seen often."""
+    levels, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+    if len(levels) > MAX_GRADES or counts.min() < 5:
+        return []
+    return [(a + (b - a) / 8, b - (b - a) / 8) for a, b in pairwise(levels)]
 
 
 def _fill(values: np.ndarray) -> np.ndarray:

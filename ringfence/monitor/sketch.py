@@ -1,4 +1,7 @@
-"""J = Σ wφφᵀ over a set of answers: all that the Monitor keeps of them."""
+"""J = Σ wφφᵀ over a set of answers: all that knowledge depends on."""
+
+from collections.abc import Iterable
+from functools import cache
 
 import msgspec
 import numpy as np
@@ -6,48 +9,62 @@ import numpy as np
 from ringfence_schemas import codec
 
 _FORMAT = ("sketch", 1)
+_CHUNK = 4_096  # loose rows that a long sum holds at a time
 
 
 class Sketch(msgspec.Struct, frozen=True, eq=False, array_like=True):
     """Additive: the sketch of a coalition is the sum of its members'.
 
-    J is the Gram matrix of `loose` plus the symmetric matrix whose upper triangle is `packed`.
+    J is the Gram matrix of `loose`, until that has more rows than columns. From then on `loose`
+    is empty and `packed` is J's upper triangle.
     """
 
     rows: int
     off_support: int
-    loose: np.ndarray  # rows of sqrt(w)·φ, for as long as they are smaller than the triangle
+    loose: np.ndarray  # float32 rows of sqrt(w)·φ
     packed: np.ndarray | None = None
 
     @classmethod
     def of(cls, weighted: np.ndarray, off_support: int = 0) -> "Sketch":
-        return cls(len(weighted), off_support, weighted)._compact()
+        sketch = cls(len(weighted), off_support, weighted)
+        return sketch if len(weighted) <= weighted.shape[1] else sketch.folded()
+
+    @classmethod
+    def total(cls, sketches: Iterable["Sketch"]) -> "Sketch":
+        """The sum of one or more sketches, in linear time and constant memory."""
+        rows = off_support = waiting = 0
+        loose: list[np.ndarray] = []
+        packed = None
+        for sketch in sketches:
+            rows += sketch.rows
+            off_support += sketch.off_support
+            waiting += len(sketch.loose)
+            loose.append(sketch.loose)
+            if sketch.packed is not None:
+                packed = sketch.packed if packed is None else packed + sketch.packed
+            if waiting > _CHUNK:
+                part = cls(0, 0, np.concatenate(loose), packed).folded()
+                waiting, loose, packed = 0, [part.loose], part.packed
+        total = cls(rows, off_support, np.concatenate(loose), packed)
+        return total if packed is None and waiting <= total.loose.shape[1] else total.folded()
 
     def __add__(self, other: "Sketch") -> "Sketch":
-        triangles = [s.packed for s in (self, other) if s.packed is not None]
-        return Sketch(
-            self.rows + other.rows,
-            self.off_support + other.off_support,
-            np.concatenate([self.loose, other.loose]),
-            np.sum(triangles, axis=0) if triangles else None,
-        )._compact()
+        return Sketch.total((self, other))
+
+    def folded(self) -> "Sketch":
+        """The same J, without its separate rows."""
+        loose = self.loose.astype(np.float64)
+        packed = (loose.T @ loose)[_upper(loose.shape[1])]
+        if self.packed is not None:
+            packed += self.packed
+        return Sketch(self.rows, self.off_support, self.loose[:0].copy(), packed)
 
     def matrix(self) -> np.ndarray:
-        loose = self.loose.astype(np.float64)
-        matrix = loose.T @ loose
-        if self.packed is not None:
-            upper = np.zeros_like(matrix)
-            upper[_upper(len(matrix))] = self.packed
-            matrix += upper + np.triu(upper, 1).T
+        packed = self.folded().packed if self.packed is None else self.packed
+        upper = _upper(self.loose.shape[1])
+        matrix = np.empty(upper.shape)
+        matrix[upper] = matrix.T[upper] = packed
         return matrix
-
-    def _compact(self) -> "Sketch":
-        count, size = self.loose.shape
-        if count <= (size if self.packed is None else 0):
-            return self
-        return Sketch(
-            self.rows, self.off_support, self.loose[:0].copy(), self.matrix()[_upper(size)]
-        )
 
     def to_bytes(self) -> bytes:
         return codec.pack(*_FORMAT, self)
@@ -57,5 +74,6 @@ class Sketch(msgspec.Struct, frozen=True, eq=False, array_like=True):
         return codec.unpack(*_FORMAT, data, cls)
 
 
+@cache
 def _upper(size: int) -> np.ndarray:
-    return np.tri(size, dtype=bool).T
+    return np.tri(size, dtype=bool).T.copy()

@@ -5,12 +5,13 @@ from collections.abc import Mapping
 import msgspec
 import numpy as np
 
-from ringfence.monitor import fitting
+from ringfence.monitor import fitting, knowledge
 from ringfence.monitor.backbones import Backbone, Pixels
 from ringfence.monitor.features import Features
 from ringfence.monitor.fitting import MIN_ROWS, Encoder
 from ringfence.monitor.geometry import project
 from ringfence.monitor.layout import Layout, TableLayout, TextLayout, as_array, learn_layout
+from ringfence.monitor.scaling import ColumnScale
 from ringfence.monitor.support import Support
 from ringfence.queries import Inputs, count_rows
 from ringfence_schemas.errors import InputError
@@ -46,7 +47,9 @@ class Space(msgspec.Struct, frozen=True, eq=False):
             rows = backbone.encode(rows)
             shown = TableLayout(rows.shape[1:])
         found = fitting.fit(fitting.ordinary(rows, shown) if robust else rows, shown)
-        features = Features.fit(found.coords)
+        seen, held_out = found.coords[~found.held_out], found.coords[found.held_out]
+        features = Features.fit(seen, linear=isinstance(found.encoder, ColumnScale))
+        features = knowledge.calibrated(features, held_out)
         return cls(
             layout, backbone, found.encoder, found.centre, found.axes, found.support, features
         )

@@ -83,10 +83,11 @@ class Support(msgspec.Struct, frozen=True, eq=False):
         return np.minimum((gauge - (self.gauge - 0.1)) * (10 * self.residual), 1.5 * self.residual)
 
     def strangeness(self, coords: np.ndarray) -> np.ndarray:
+        """The square of the largest score, each as a share of its limit."""
         points = coords[:, :-1]
         allowed = np.minimum(self._reach(points) * self.roughness, self.residual)
         left_out = coords[:, -1] / np.maximum(allowed, LEAST_RESIDUAL)
-        return np.maximum(self._distance(points) / self.distance, left_out)
+        return np.square(np.maximum(self._distance(points) / self.distance, left_out))
 
     def _distance(self, points: np.ndarray) -> np.ndarray:
         return np.sqrt(np.minimum.reduce(self.mixture.costs(points), axis=1))

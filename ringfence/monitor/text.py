@@ -9,7 +9,9 @@ import numpy as np
 
 from ringfence.monitor.encoding import Encoding
 
-DENSE = 1_024
+COMMON, RARE = 1_024, 512  # columns
+DENSE = COMMON + RARE
+LEAST_COMMON = 3  # texts
 BUCKETS = 1 << 17
 PAIR_WEIGHT = 0.5
 PRIOR_WORDS = 3  # a short text says little, so its rarity is drawn towards the usual
@@ -21,7 +23,10 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
 class HashedText(Encoding, frozen=True, tag=True):
-    """TF-IDF, folded under random signs to `DENSE` columns. It keeps no word of the reference."""
+    """TF-IDF, folded under random signs. It keeps no word of the reference.
+
+    Rare words and pairs have columns of their own, so that they do not blur the common words.
+    """
 
     texts: int
     counts: np.ndarray  # of the texts that use each hash bucket
@@ -37,32 +42,37 @@ class HashedText(Encoding, frozen=True, tag=True):
         rarities = _rarity(counts[buckets] - 1, len(texts))
         mean = float(np.mean(rarities**2)) if len(words) else 0.0
         style = _style(rows, rarities, lengths, mean)
-        usual, spread = (
-            np.array([mean, np.median(style[:, 1])]),
-            style.std(0) + np.array([0.5, 0.2]),
-        )
+        usual = np.array([mean, np.median(style[:, 1])])
+        # Lengths are often lopsided, so only those beyond the reference's extremes count.
+        spread = np.array([style[:, 0].std() + 0.5, np.abs(style[:, 1] - usual[1]).max() / 3 + 0.2])
         return cls(len(texts), counts.astype(np.uint16), usual, spread)
 
     @cached_property
     def _rarities(self) -> np.ndarray:
         return _rarity(self.counts, self.texts)
 
+    def modelled(self, dense: np.ndarray) -> np.ndarray:
+        return dense[:, :COMMON]
+
     def assess(self, texts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The gauge is how unusual a text's length, or the rarity of its words, is."""
         rows, words, lengths = _words(texts)
-        rarities = self._rarities[_bucket(words)]
+        buckets = _bucket(words)
+        rarities = self._rarities[buckets]
         pairs = ((words[:-1] >> 7) + words[1:]) * _MIX
         pair_weights = np.minimum(rarities[:-1], rarities[1:]) * (rows[:-1] == rows[1:])
-        # The top bits choose one of 2·DENSE slots, of which half count against the others.
-        slots = (np.concatenate([words, pairs]) >> 53).view(np.int64)
-        slots += np.concatenate([rows, rows[1:]]) * (2 * DENSE)
+        hashes = np.concatenate([words, pairs]).view(np.int64)
+        columns = COMMON + (hashes >> 52) % RARE
+        common = self.counts[buckets] >= LEAST_COMMON
+        np.copyto(columns[: len(words)], buckets % COMMON, where=common)
         weights = np.concatenate([rarities, pair_weights * PAIR_WEIGHT])
         dense = np.zeros(len(texts) * DENSE, np.float32)
-        np.add.at(dense, slots >> 1, weights * (1 - 2 * (slots & 1)).astype(np.float32))
+        cells = np.concatenate([rows, rows[1:]]) * DENSE + columns
+        np.add.at(dense, cells, np.where(hashes < 0, -weights, weights))
         dense = dense.reshape(-1, DENSE)
         dense *= np.sqrt(DENSE / (np.vecdot(dense, dense) + 1e-6))[:, None]
         style = _style(rows, rarities, lengths, self.usual[0])
-        return dense, (np.abs(style - self.usual) / self.spread).max(1) / 3
+        return dense, (np.abs(style - self.usual) / self.spread).max(1) / 2.5
 
 
 def _split(text: str) -> list[bytes]:

@@ -1,0 +1,1 @@
+"""Does knowledge rank extraction runs as the fidelity of their stolen copies does?"""

@@ -1,0 +1,37 @@
+"""python -m benchmarks.faithfulness [--tasks NAME ...] [--seeds N ...]"""
+
+import argparse
+import sys
+
+import numpy as np
+
+from benchmarks.faithfulness.runs import correlations, steal
+from benchmarks.faithfulness.tasks import TASKS
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Spearman's correlation with a copy's fidelity")
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
+    parser.add_argument("--seeds", nargs="+", type=int, default=[100, 101, 102])
+    args = parser.parse_args()
+    table = []
+    for name in args.tasks:
+        found = []
+        for seed in args.seeds:
+            task = TASKS[name](np.random.default_rng(seed))
+            runs = list(steal(task))
+            found.append(correlations(task, runs))
+            print(name, seed, found[-1], file=sys.stderr)
+        cells = [_summary([one[monitor] for one in found]) for monitor in found[0]]
+        table.append([name, f"{len(found)} × {len(runs)}", *cells])
+    header = ["victim", "runs", *found[0]]
+    for row in (header, ["---"] * len(header), *table):
+        print("|", " | ".join(row), "|")
+
+
+def _summary(values: list[float]) -> str:
+    return f"{np.mean(values):.2f} ({min(values):.2f} to {max(values):.2f})"
+
+
+if __name__ == "__main__":
+    main()

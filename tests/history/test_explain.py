@@ -17,7 +17,8 @@ def test_why_was_this_customer_throttled_on_tuesday(explain):
     text = explain("ann", "--on", "2026-01-06")
     assert "2 requests (20 rows) to spam were refused with 429" in text
     assert "Too little was left of the joint budget of coalition c-1 (3 accounts)" in text
-    assert "spent 100 of 100 equivalent queries" in text
+    assert "had 10 rows, and 100 of 100 equivalent queries were already spent" in text
+    assert "precision" not in text
     assert "near-copies" in text
     assert "None was refused" in explain("ann", "--on", "2026-01-05")
 
@@ -45,6 +46,7 @@ def test_every_cause_of_a_refusal_is_told_apart(week, explain):
     causes = {
         "was left of the account's own plan": {},
         "was left of the plan of organisation acme": {"org": "acme"},
+        "the plan's precision": {"model": "other", "allowance": 100, "spent": 5},
         "was left of the service pool": {"budget": "service"},
         "was left of the off-support pool": {"budget": "off-support"},
         "larger than the whole of": {"outcome": "too-large"},
@@ -58,7 +60,7 @@ def test_every_cause_of_a_refusal_is_told_apart(week, explain):
     week.write([Record(revision=7, ts=MONDAY, requests=requests)])
     text = explain("eve")
     assert [text.count(cause) > 0 for cause in causes] == [True] * len(causes)
-    assert "sent 7 requests, of which 6 were refused" in text
+    assert "sent 8 requests, of which 7 were refused" in text
 
 
 def test_an_account_cannot_hide_a_coalition_or_write_to_the_terminal(week, explain):

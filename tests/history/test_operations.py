@@ -44,6 +44,7 @@ def test_actions_are_authenticated_recorded_in_force_and_kept_through_a_crash(si
     refusal = site.send("idle", 1).headers["Ringfence-Request-Id"]
     live = site.run("explain", refusal)
     assert "Too little was left of the joint budget of coalition c-1 (3 accounts)" in live
+    assert "of 100 equivalent queries were already spent" in live
     site.stop()
     assert site.run("explain", refusal) == live
     assert "ops granted it 1,000 more equivalent queries" in site.run("explain", "buyer")

@@ -18,6 +18,7 @@ def test_no_query_changes_anything(week):
         "SET readonly = 0",
         "SELECT 1 SETTINGS max_result_rows = 0",
         "SELECT 1 FORMAT CSV",
+        "SELECT 1 FORMAT `CSV`",
         "",
     ):
         with pytest.raises(InputError):
@@ -66,6 +67,7 @@ def test_parameters_stay_values(history):
         "SELECT 1-{n:Int64}, {t:DateTime}, 0/0", {"n": "-1", "t": "2026-01-05T02:00+02:00"}
     )
     assert found.rows == [[2, "2026-01-05T00:00:00Z", None]]
+    assert repr(history.query("SELECT 1e20, [2.0]").rows) == "[[1e+20, [2.0]]]"
 
 
 def test_a_mistake_in_a_query_is_named_and_the_next_one_works(week):

@@ -51,6 +51,7 @@ def ring_week():
     ring = ("ann", "bob", "cat")
     linked, refused, cleared = MONDAY + 7_200, TUESDAY + 36_000, TUESDAY + DAY
     about_ring = {"coalition": "c-1", "size": 3, "accounts": ring, "evidence": (OVERLAP,)}
+    exhausted = {"budget": "coalition", "allowance": 100.0, "spent": 100.0}
     return [
         Record(
             revision=1,
@@ -77,8 +78,8 @@ def ring_week():
             ts=refused + 60,
             requests=[
                 request(refused - 60, "bob", rows=70, noise=0.1, budget="coalition", used=0.99),
-                request(refused, "ann", outcome="refused", budget="coalition"),
-                request(refused + 60, "ann", outcome="refused", budget="coalition"),
+                request(refused, "ann", outcome="refused", **exhausted),
+                request(refused + 60, "ann", outcome="refused", **exhausted),
             ],
             decisions=[decision(refused - 60, account, 2, exhausted=True) for account in ring],
             alerts=[alert(refused, "budget", "ann", "ann has spent its plan.", accounts=("ann",))],

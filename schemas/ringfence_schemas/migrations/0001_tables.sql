@@ -17,6 +17,8 @@ CREATE TABLE IF NOT EXISTS raw_requests (
     budget String,
     used Float64,
     plan Float64,
+    allowance Float64,
+    spent Float64,
     shadow UInt8,
     flips UInt64,
     offline UInt8,

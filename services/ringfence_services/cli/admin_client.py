@@ -36,6 +36,13 @@ def _saved(path: Path) -> str:
     return path.read_text(encoding="utf-8").strip() if path.exists() else ""
 
 
+def _address(args: argparse.Namespace) -> str:
+    url = args.admin_url or _saved(args.data_dir / "admin-url")
+    if not url:
+        raise NotRunning(f"no sidecar runs from {args.data_dir}: give --data-dir or --admin-url")
+    return url
+
+
 def _connect(url: str) -> http.client.HTTPConnection:
     """Never through a proxy or a redirect: the token goes to this address alone."""
     try:
@@ -49,11 +56,17 @@ def _connect(url: str) -> http.client.HTTPConnection:
     return connection
 
 
+def is_running(args: argparse.Namespace) -> bool:
+    try:
+        _connect(_address(args)).close()
+    except NotRunning:
+        return False
+    return True
+
+
 def post(args: argparse.Namespace, route: str, body: dict[str, Any]) -> Any:
     """The JSON that the sidecar answers. Anything else raises `InputError` with its reason."""
-    url = args.admin_url or _saved(args.data_dir / "admin-url")
-    if not url:
-        raise NotRunning(f"no sidecar runs from {args.data_dir}: give --data-dir or --admin-url")
+    url = _address(args)
     token = (args.token or _saved(args.data_dir / "admin-token")).strip()
     if not token.isprintable():
         raise InputError("the admin token must be one line of text")
@@ -74,7 +87,9 @@ def post(args: argparse.Namespace, route: str, body: dict[str, Any]) -> Any:
     try:
         answer = msgspec.json.decode(content, type=dict[str, Any])
     except msgspec.DecodeError:
-        raise InputError(f"{url} answered {response.status}: is it the admin port?") from None
+        answer = {}
+    if not answer or response.status == 404:
+        raise InputError(f"{url} answered {response.status}: is it a sidecar's admin port?")
     if response.status >= 300:
         raise InputError(str(answer.get("error") or f"{url} answered {response.status}"))
     return answer

@@ -35,6 +35,9 @@ def _print(report: ModelReport, policy: Policy) -> None:
         f"Would have been refused: {counted(report.refusals, 'request')} "
         f"from {counted(report.refused_accounts, 'account')}."
     )
+    if report.failures:
+        failures = counted(report.failures, "request")
+        print(f"Left out, because the model failed or lacked a declared --output: {failures}.")
     print(
         f"Labels that noise would have flipped: {report.flipped_rows:,} "
         f"of {report.answered_rows:,} ({flip_rate:.2%}).\n"

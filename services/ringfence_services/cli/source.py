@@ -2,15 +2,15 @@
 
 import argparse
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
+from functools import partial
 from typing import Any
 
 from ringfence_schemas.errors import InputError
-from ringfence_services.cli.admin_client import NotRunning, add_admin_arguments, post
+from ringfence_services.cli.admin_client import add_admin_arguments, is_running, post
 from ringfence_services.cli.options import add_settings, read_settings
 from ringfence_services.history.engine import Query, Result
 from ringfence_services.history.settings import ClickHouseAddress
-from ringfence_services.history.store import History
 
 
 def add_source_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,31 +20,25 @@ def add_source_arguments(parser: argparse.ArgumentParser) -> None:
 
 @contextmanager
 def open_source(args: argparse.Namespace) -> Iterator[Query]:
-    with ExitStack() as stack:
-        yield _find(args, stack)
-
-
-def _find(args: argparse.Namespace, stack: ExitStack) -> Query:
     address = read_settings(args, ClickHouseAddress)
-    if address.clickhouse:
-        return stack.enter_context(closing(History.server(address))).query
+    if not address.clickhouse and (args.admin_url or is_running(args)):
+        yield partial(_through_sidecar, args)
+        return
 
-    def through_sidecar(sql: str, params: Mapping[str, Any]) -> Result:
-        answer = post(args, "/api/sql", {"query": sql, "params": params})
-        return Result(answer["columns"], answer["rows"])
+    from ringfence_services.history.store import History
 
-    try:
-        through_sidecar("SELECT 1", {})
-    except NotRunning:
-        if args.admin_url:
-            raise
-    else:
-        return through_sidecar
     folder = args.data_dir / "history"
-    if not folder.is_dir():
+    if not (address.clickhouse or folder.is_dir()):
         raise InputError(
             f"no history in {args.data_dir}: give --data-dir, --admin-url or --clickhouse"
         )
-    history = stack.enter_context(closing(History.embedded(folder)))
-    history.migrate()
-    return history.query
+    history = History.server(address) if address.clickhouse else History.embedded(folder)
+    with closing(history):
+        if not address.clickhouse:  # a server's schema is its writer's business
+            history.migrate()
+        yield history.query
+
+
+def _through_sidecar(args: argparse.Namespace, sql: str, params: Mapping[str, Any]) -> Result:
+    answer = post(args, "/api/sql", {"query": sql, "params": params})
+    return Result(answer["columns"], answer["rows"])

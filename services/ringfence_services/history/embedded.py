@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from chdb.state.sqlitelike import Connection, Database
@@ -25,9 +26,20 @@ _ERASED_ON_DISK = """
 """
 
 
+def _as_floats(value: Any) -> Any:
+    """ClickHouse's JSON spells whole floats as integers, some too large for 64 bits."""
+    if isinstance(value, list):
+        return [_as_floats(item) for item in value]
+    return float(value) if isinstance(value, int) else value
+
+
 def _run(connection: Connection, sql: str) -> Result:
     output = connection.query(sql, "JSONCompact").bytes()
     body = msgspec.json.decode(output) if output else {"meta": [], "data": []}
+    for index, column in enumerate(body["meta"]):
+        if "Float" in column["type"]:
+            for row in body["data"]:
+                row[index] = _as_floats(row[index])
     return Result([column["name"] for column in body["meta"]], body["data"])
 
 

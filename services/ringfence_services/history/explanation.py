@@ -17,14 +17,6 @@ MOST_LISTED = 20
 _CLOCK_SLACK = 10  # seconds: a request may wait for the very decision that refuses it
 
 
-class Spending(msgspec.Struct):
-    """The last figures on record for a budget."""
-
-    time: str
-    equivalent: float
-    plan: float | None = None
-
-
 class Standing(msgspec.Struct):
     status: str = "clear"
     coalition: str = ""
@@ -53,8 +45,10 @@ class Treatment(msgspec.Struct):
     last_ts: float
     last_id: str
     last_account: str
-    standing: Standing | None = None  # at the last of them, when a plan was binding
-    spending: Spending | None = None
+    last_rows: int
+    last_allowance: float  # the plan with grants, if that budget refused the request
+    last_spent: float
+    standing: Standing | None = None  # at the last of them, if a coalition's budget was binding
 
 
 class Spell(msgspec.Struct):
@@ -107,7 +101,8 @@ _TREATMENTS = """
         sum(off_support) AS off_support_rows, min(noise) AS least_noise, max(noise) AS most_noise,
         max(used) AS most_used, sum(offline) AS offline_requests, min(time) AS first,
         max(time) AS last, max(ts) AS last_ts, argMax(id, ts) AS last_id,
-        argMax(account, ts) AS last_account
+        argMax(account, ts) AS last_account, argMax(rows, ts) AS last_rows,
+        argMax(allowance, ts) AS last_allowance, argMax(spent, ts) AS last_spent
     FROM requests WHERE %s GROUP BY model, outcome, budget, shadow, org ORDER BY first, last_ts
 """
 _SPELLS = "FROM memberships WHERE coalition = {coalition:String}"
@@ -219,12 +214,11 @@ class Explainer:
     def _treatments(self, condition: str, params: dict[str, Any]) -> list[Treatment]:
         treatments = self._select(Treatment, _TREATMENTS % condition, **params)
         for treatment in treatments:
-            if treatment.budget in ("account", "coalition"):
+            if treatment.budget == "coalition":
                 account, at = treatment.last_account, treatment.last_ts
                 treatment.standing = self._standing(account, at)
-                if treatment.budget == "coalition" and treatment.standing.status != "linked":
+                if treatment.standing.status != "linked":
                     treatment.standing = self._standing(account, at + _CLOCK_SLACK)
-                treatment.spending = self._spending(treatment, treatment.standing)
         return treatments
 
     def _standing(self, account: str, at: float) -> Standing:
@@ -251,39 +245,6 @@ class Explainer:
                 **params,
             )
         return standing
-
-    def _spending(self, treatment: Treatment, standing: Standing) -> Spending | None:
-        scope, name = "account", treatment.last_account
-        if standing.status == "linked":
-            scope, name = "coalition", standing.coalition
-        elif treatment.org:
-            scope, name = "organisation", treatment.org
-        params = {"scope": scope, "name": name, "model": treatment.model, "at": treatment.last_ts}
-        decided = self._select(
-            Spending,
-            """
-            SELECT time, equivalent, plan FROM (
-                SELECT * FROM decisions WHERE account = {account:String}
-                AND ts <= {at:Float64} AND {at:Float64} < toUInt32(expires_at) + 1
-                ORDER BY revision DESC LIMIT 1
-            ) ARRAY JOIN
-                budget_models AS model, budget_equivalents AS equivalent, budget_plans AS plan
-            WHERE model = {model:String}
-            """,
-            account=treatment.last_account,
-            **params,
-        )
-        measured = self._select(
-            Spending,
-            "SELECT time, equivalent FROM leakage WHERE scope = {scope:String} AND name = "
-            "{name:String} AND model = {model:String} AND ts <= {at:Float64} "
-            "ORDER BY ts DESC LIMIT 1",
-            **params,
-        )
-        latest = max(decided + measured, key=lambda spending: spending.time, default=None)
-        if latest and decided:
-            latest.plan = decided[0].plan
-        return latest
 
 
 def _last_moment(window: Window) -> float:

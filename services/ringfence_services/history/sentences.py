@@ -22,7 +22,7 @@ _OUTCOMES = {
     "refused": "refused with 429",
     "too-large": "refused with 413",
     "unavailable": "refused with 503",
-    "failed": "not answered because the model server failed, and refunded",
+    "failed": "not charged, because the model server failed or gave unusable outputs",
 }
 _POOLS = {
     "service": "the service pool, which all default-plan accounts share",
@@ -72,8 +72,19 @@ def _budget(treatment: Treatment) -> str:
     )
 
 
+def _shortfall(treatment: Treatment) -> Iterator[str]:
+    spent, plan, rows = treatment.last_spent, treatment.last_allowance, treatment.last_rows
+    request = "The request" if treatment.requests == 1 else "The last request"
+    yield (
+        f"{request} had {counted(rows, 'row')}, and {spent:,.0f} of {plan:,.0f} equivalent "
+        "queries were already spent."
+    )
+    if spent + rows <= plan:
+        yield "So the limit was the plan's precision, which caps answers however little they teach."
+
+
 def _cause(treatment: Treatment) -> Iterator[str]:
-    budget, spending = _budget(treatment), treatment.spending
+    budget = _budget(treatment)
     if treatment.outcome == "refused":
         yield f"Too little was left of {budget}."
     elif treatment.outcome == "too-large":
@@ -85,12 +96,8 @@ def _cause(treatment: Treatment) -> Iterator[str]:
         noise = f"The noise was {least if least == most else f'{least} to {most}'}"
         used = f"{'up to ' * (treatment.requests > 1)}{treatment.most_used:.0%} used"
         yield f"{noise}, set by {budget}, which was {used}." if treatment.budget else f"{noise}."
-    if spending and treatment.outcome == "refused":
-        plan = f" of {spending.plan:,.0f}" if spending.plan else ""
-        yield (
-            f"By {moment(spending.time)} it had spent {spending.equivalent:,.0f}{plan} "
-            "equivalent queries."
-        )
+    if treatment.last_allowance:
+        yield from _shortfall(treatment)
     if treatment.off_support_rows:
         strays = counted(treatment.off_support_rows, "row")
         yield f"Strange or derived inputs, which get more noise: {strays}."

@@ -45,6 +45,7 @@ class ModelReport(msgspec.Struct):
     requests: int
     refusals: int
     refused_accounts: int
+    failures: int
     answered_rows: int
     flipped_rows: int
     affected: list[Affected] = []
@@ -68,6 +69,7 @@ _COUNTS = f"""
 _MODELS = f"""
     SELECT model, min(time) AS first, max(time) AS last, (max(ts) - min(ts)) / {DAY} AS days,
         uniqExact(account) AS accounts, uniqExactIf(account, {_REFUSED}) AS refused_accounts,
+        countIf(outcome = 'failed') AS failures,
         {_COUNTS}
     FROM requests WHERE {_SHADOW} GROUP BY model ORDER BY model
 """

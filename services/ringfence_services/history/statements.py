@@ -106,7 +106,7 @@ def _check(words: list[str], table_functions: Collection[str]) -> None:
         name = word.strip('`"')
         if word == ";":
             raise InputError("expected one statement, found several")
-        if word in _CLAUSES and following[:1].strip('`"').isalpha() and following != "from":
+        if word in _CLAUSES and following.strip('`"')[:1].isalpha() and following != "from":
             raise InputError(f"a query cannot have a {word.upper()} clause")
         reaches_out = following == "(" and name in table_functions and name not in _HARMLESS_CALLS
         if reaches_out or _FORBIDDEN_WORD.fullmatch(name):

@@ -133,10 +133,11 @@ async def commit(
 
 
 class Reader:
-    """Reads stretches of a partition, one at a time, outside any consumer group."""
+    """Reads stretches of partitions, outside any consumer group."""
 
     def __init__(self, settings: KafkaSettings) -> None:
         self.consumer = new_consumer(settings, fetch_max_wait_ms=50)
+        self._place: tuple[TopicPartition, int] | None = None
 
     async def end(self, partition: TopicPartition) -> int:
         return (await self.consumer.end_offsets([partition]))[partition]
@@ -145,14 +146,16 @@ class Reader:
         self, partition: TopicPartition, start: int, end: int
     ) -> AsyncIterator[list[Received]]:
         """From `start`, or the oldest message if that is later, up to but without `end`."""
-        if start >= end:
-            return
-        self.consumer.assign([partition])
-        self.consumer.seek(partition, start)
         try:
-            while await self.consumer.position(partition) < end:
+            while start < end:
+                if (partition, start) != self._place:  # as after a read within this one
+                    self.consumer.assign([partition])
+                    self.consumer.seek(partition, start)
                 found = (await self.consumer.getmany(timeout_ms=100)).get(partition, ())
+                start = await self.consumer.position(partition)
+                self._place = partition, start
                 if messages := [message for message in found if message.offset < end]:
                     yield messages
         finally:
+            self._place = None
             self.consumer.unsubscribe()

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import Counter
 from typing import Any
 
 from aiokafka import AIOKafkaProducer, TopicPartition
@@ -11,7 +12,7 @@ from ringfence_streams.agents.cursor import Cursor
 from ringfence_streams.agents.ledger_log import Cut, State, digest_of, entry, recover
 from ringfence_streams.agents.outputs import dead_letter, messages_of
 from ringfence_streams.agents.role import Role
-from ringfence_streams.clients import close, commit, fence
+from ringfence_streams.clients import Reader, close, commit, fence
 from ringfence_streams.parts import Message, Received
 
 SNAPSHOT_SHARE = 0.02  # of the time, at most; a large ledger is saved less often
@@ -25,21 +26,32 @@ class Coordinating(Role):
         app.on_partitions_assigned.connect(self._assigned)
 
     async def claim(self, partition: int) -> "Writer":
-        producer = await fence(self.app.kafka, self.app.names.coordinator_group)
-        state = await recover(self.reader, self.app.names, self.counts)
-        log.info("coordinating from offset %d", state.position)
-        return Writer(self, producer, state)
+        return await claim_ledger(self.app, self.reader, self.counts)
 
     async def _assigned(self, _app: App, assigned: Any, **_signal: object) -> None:
         self.own({partition.partition for partition in assigned})
 
 
+async def claim_ledger(app: App, reader: Reader, counts: Counter[str]) -> "Writer":
+    producer = await fence(app.kafka, app.names.coordinator_group)
+    state = await recover(reader, app.names, counts)
+    log.info("coordinating from offset %d", state.position)
+    return Writer(app, reader, counts, producer, state)
+
+
 class Writer:
-    def __init__(self, role: Role, producer: AIOKafkaProducer, state: State) -> None:
-        self._role, self._producer, self._state = role, producer, state
-        self._topics = role.app.names
-        self.cursor = Cursor(role.reader, TopicPartition(role.topic, 0), state.position)
-        self._interval = role.app.worker.checkpoint_seconds
+    def __init__(
+        self,
+        app: App,
+        reader: Reader,
+        counts: Counter[str],
+        producer: AIOKafkaProducer,
+        state: State,
+    ) -> None:
+        self._topics, self._partitions = app.names, app.partitions
+        self._reader, self._counts, self._producer, self._state = reader, counts, producer, state
+        self.cursor = Cursor(reader, TopicPartition(app.names.queries, 0), state.position)
+        self._interval = app.worker.checkpoint_seconds
         self._due = time.monotonic() + self._interval
 
     async def take(self, messages: list[Received]) -> None:
@@ -50,16 +62,14 @@ class Writer:
         except Exception as error:
             # An event that breaks the core would break every restart too. Find it, set it aside.
             log.exception("cannot handle offsets %d to %d", *_span(messages))
-            self._state = await recover(self._role.reader, self._topics, self._role.counts)
+            self._state = await recover(self._reader, self._topics, self._counts)
             if len(messages) > 1:
                 for message in messages:
                     await self.take([message])
                 return
             outputs = self._set_aside(messages[0], error)
         await commit(self._producer, outputs)
-        self._role.counts["dead_letters"] += sum(
-            m.topic == self._topics.dead_letters for m in outputs
-        )
+        self._counts["dead_letters"] += sum(m.topic == self._topics.dead_letters for m in outputs)
 
     async def checkpoint(self, now: bool = False) -> None:
         began = time.monotonic()
@@ -77,7 +87,7 @@ class Writer:
         )
         ended = time.monotonic()
         self._due = ended + max(self._interval, (ended - began) / SNAPSHOT_SHARE)
-        self._role.counts["checkpoints"] += 1
+        self._counts["checkpoints"] += 1
 
     async def close(self) -> None:
         await close(self._producer)
@@ -86,10 +96,8 @@ class Writer:
         state, (first, last) = self._state, _span(messages)
         batches, outputs = state.read(messages)
         step = state.coordinator.handle(batches)
-        outputs += messages_of(
-            step, state.coordinator, self._topics, self._role.app.partitions, last
-        )
-        self._role.counts["queries"] += sum(len(lesson.queries) for lesson in step.lessons)
+        outputs += messages_of(step, state.coordinator, self._topics, self._partitions, last)
+        self._counts["queries"] += sum(len(lesson.queries) for lesson in step.lessons)
         return outputs + entry(self._topics, Cut(first, last + 1, digest_of(step)))
 
     def _set_aside(self, message: Received, error: Exception) -> list[Message]:

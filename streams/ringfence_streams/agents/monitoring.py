@@ -73,8 +73,7 @@ class Monitoring(Role):
         async with self.turn():
             self.own(None)
             self._fences = {}
-            while self.shares:
-                await self.shares.popitem()[1].close()
+            await self.drop_shares()
             while self._producers:
                 await close(self._producers.popitem()[1])
             for partition in partitions:

@@ -101,8 +101,13 @@ class Role:
     async def finish(self) -> None:
         async with self.turn():
             self._owned = None
-            while self.shares:
-                await self.shares.popitem()[1].checkpoint(now=True)
+            for share in self.shares.values():
+                await share.checkpoint(now=True)
+            await self.drop_shares()
+
+    async def drop_shares(self) -> None:
+        while self.shares:
+            await self.shares.popitem()[1].close()
 
     async def _consume(self, stream: Any) -> None:
         delivered: defaultdict[int, list[Received]] = defaultdict(list)

@@ -16,7 +16,6 @@ from ringfence.monitor.space import Space
 from ringfence.policy.gate import Gate, Refusal, Ticket
 from ringfence.privacy.mechanism import Mechanism, UpstreamFault
 from ringfence.privacy.outputs import OutputSpec
-from ringfence.profile import Profile
 from ringfence.protection import Call, Outputs, ProtectedModel, Reply
 from ringfence.queries import Inputs
 from ringfence_schemas.policy import Certified
@@ -51,14 +50,6 @@ class ServedModel:
     @property
     def certified(self) -> Certified | None:
         return self.protected and self.protected.terms.certified
-
-    @property
-    def profile(self) -> Profile:
-        return self.protected.profile
-
-    @property
-    def mechanism(self) -> Mechanism:
-        return self.protected.mechanism
 
 
 class Replica:
@@ -162,7 +153,12 @@ class Replica:
                 if not mechanism.certified:
                     raise
                 raw = None  # a failure may depend on the private data, so it must not show
-            return mechanism.accept(raw, rows)
+            try:
+                return mechanism.accept(raw, rows)
+            except UpstreamFault:
+                if self.shadow:  # the client got an answer, though not one that shows flips
+                    return {}
+                raise
         except BaseException:
             self._gate.abandon(ticket)
             raise

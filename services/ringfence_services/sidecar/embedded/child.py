@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import json
 import logging
 import os
 import signal
@@ -62,7 +63,7 @@ class Historian:
             columns, rows = await asyncio.to_thread(self._history.query, query.sql, query.params)
         except (InputError, OSError) as error:
             return wire.Result(query.id, error=str(error))
-        return wire.Result(query.id, list(columns), list(rows))
+        return wire.Result(query.id, list(columns), json.dumps(rows))
 
     async def keep_flushing(self) -> None:
         while True:

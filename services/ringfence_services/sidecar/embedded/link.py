@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 import os
 import socket
 import subprocess
@@ -65,7 +66,7 @@ class EmbeddedLink:
         result = await asyncio.shield(waiter)
         if result.error:
             raise InputError(result.error)
-        return result.columns, result.rows
+        return result.columns, json.loads(result.rows)
 
     def stop(self) -> None:
         """The child stores its state when the socket closes."""

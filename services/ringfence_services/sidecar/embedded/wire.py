@@ -26,7 +26,7 @@ class Updates(msgspec.Struct, tag=True):
 class Result(msgspec.Struct, tag=True):
     id: int
     columns: list[str] = []
-    rows: list[Any] = []
+    rows: str = ""  # JSON, since MessagePack has no integers above 64 bits
     error: str = ""
 
 

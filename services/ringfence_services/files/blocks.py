@@ -10,6 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ringfence_services.files.arrow_start import start_arrow
+
+start_arrow()
+
 BLOCK_BYTES = 8 << 20
 MAX_LINE_BYTES = 64 << 20
 

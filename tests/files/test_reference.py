@@ -9,7 +9,7 @@ import pytest
 from ringfence.profile import Profile
 from ringfence_schemas.errors import InputError
 from ringfence_services.files import delimited
-from ringfence_services.files.labelled import read_labelled, read_sample
+from ringfence_services.files.labelled import read_sample, read_whole
 from ringfence_services.files.reference import read_reference
 
 
@@ -33,11 +33,10 @@ def test_pickles_and_damaged_matrices_are_refused(save, content):
 
 def test_labels_and_log_columns_are_not_features(save):
     path = save("Report\n\nAge;Label;ts;Port\n22,5;1;5;S\n38;0;6;\n")
-    inputs, labels = read_labelled(path)
+    inputs, table = read_whole(path, None, labelled=True)
     for found in (inputs, read_reference(path)):
         assert {k: v.tolist() for k, v in found.items()} == {"Age": [22.5, 38], "Port": ["S", None]}
-    assert labels.tolist() == [1, 0]
-    assert read_labelled(save("input,label\nfine,pos\npoor,1\n"))[1].tolist() == ["pos", "1"]
+    assert table["label"].to_pylist() == ["1", "0"]
 
 
 def test_a_first_row_of_numbers_is_data(save, capsys):

@@ -132,6 +132,8 @@ def test_heavy_callers_do_not_fill_the_warm_up_sample():
     sample = accounts[fair_sample(accounts)]
     assert len(sample) == SAMPLE_ROWS
     assert (sample == "heavy").sum() <= 5
+    few = accounts[49_000:50_500]
+    assert (few[fair_sample(few)] == "heavy").sum() == 10
 
 
 def test_a_declared_organisation_is_no_coalition(tmp_path, scan, files):

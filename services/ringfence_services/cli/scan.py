@@ -1,6 +1,7 @@
 """`ringfence scan`: find coalitions in a query log."""
 
 import argparse
+import io
 import json
 import sys
 from pathlib import Path
@@ -53,7 +54,7 @@ def run(args: argparse.Namespace) -> None:
     from ringfence.keys import Key
     from ringfence_services.files.reference import load_profile
     from ringfence_services.scan.replay import PUBLIC_KEY, scan_log
-    from ringfence_services.scan.table import describe
+    from ringfence_services.scan.table import print_findings
 
     plan = read_settings(args, Policy).plan
     page = args.html and check_output(args.html, args.log, args.reference, args.key_file)
@@ -74,5 +75,6 @@ def run(args: argparse.Namespace) -> None:
     if args.json:
         print(json.dumps(msgspec.to_builtins(findings)))
     else:
-        text = "\n".join(describe(findings))
-        print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
+        if isinstance(sys.stdout, io.TextIOWrapper):  # an ASCII locale must not lose the result
+            sys.stdout.reconfigure(errors="backslashreplace")
+        print_findings(findings)

@@ -77,14 +77,15 @@ class FeatureReader:
     def _read_lists(self, column: pa.Array, screen: Screen) -> dict[str, pa.Array]:
         width = self.shape.width
         items, lengths = split_lists(column, words=bool(self.shape.categories))
+        misfits = np.not_equal(lengths, width)
         screen.reject(
-            lengths != width,
+            misfits,
             lambda row: (
                 f"the input has {lengths[row]} values where {width} are expected: "
                 + quoted(column[row].as_py())
             ),
         )
-        if (lengths != width).any():
+        if misfits.any():
             places = (np.cumsum(lengths) - lengths)[screen.good, None] + np.arange(width)
             inner = Screen(screen.lines[screen.good], screen.problems)
             columns = self._read_items(items.take(places.ravel()), inner)

@@ -1,7 +1,6 @@
 """A whole file of inputs, with their labels if it has any."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
@@ -9,25 +8,14 @@ import numpy as np
 import pyarrow as pa
 
 from ringfence.queries import Inputs
-from ringfence_services.files.blocks import blank
+from ringfence_services.files.blocks import ROLES, blank
 from ringfence_services.files.features import FeatureReader, categories
 from ringfence_services.files.ordering import join
-from ringfence_services.files.problems import Screen
+from ringfence_services.files.problems import Screen, listed
 from ringfence_services.files.shape import Shape
 from ringfence_services.files.source import Source
 
-
-def read_labelled(path: str | Path, shape: Shape | None = None) -> tuple[Inputs, np.ndarray | None]:
-    """Labels are integers or floats if all of them are, and text otherwise."""
-    inputs, table = read_whole(path, shape, labelled=True)
-    if "label" not in table.column_names:
-        return inputs, None
-    labels = table["label"]
-    for kind in (pa.int64(), pa.float64()):
-        with suppress(pa.ArrowInvalid):
-            labels = labels.cast(kind)
-            break
-    return inputs, labels.to_numpy()
+_EXPECTED = ("input", "label")
 
 
 def read_whole(path: str | Path, shape: Shape | None, *, labelled: bool) -> tuple[Inputs, pa.Table]:
@@ -62,6 +50,8 @@ def _read(
 ) -> tuple[FeatureReader, Iterator[pa.Table]]:
     problems, blocks = source.problems, source.blocks()
     first = next(blocks)
+    if unused := [name for name in first.columns if name in ROLES and name not in _EXPECTED]:
+        problems.note(f"these columns belong to a query log and are not features: {listed(unused)}")
     features = FeatureReader(shape or Shape.infer(first, problems), first, problems)
 
     def parts() -> Iterator[pa.Table]:

@@ -56,6 +56,7 @@ class Log:
     ) -> None:
         self._source = Source(path, columns)
         self._date_order = date_order
+        self.span = np.inf, -np.inf  # the first and last time handed out
         self.problems = self._source.problems
         self._shape = space and Shape.of(space)
         self._features: FeatureReader | None = None
@@ -87,7 +88,9 @@ class Log:
     def _chunk(self, table: pa.Table) -> LogChunk:
         assert self._features
         account, *signals = (_strings(table[name]) for name in ("account", *SIGNALS))
-        return LogChunk(table["ts"].to_numpy(), account, self._features.inputs(table), *signals)
+        ts = table["ts"].to_numpy()
+        self.span = min(self.span[0], float(ts[0])), max(self.span[1], float(ts[-1]))
+        return LogChunk(ts, account, self._features.inputs(table), *signals)
 
     def _count_if_in_order(self) -> int:
         """Reads the one column, which is cheap in Parquet."""
@@ -127,13 +130,6 @@ class Log:
         if shape.names:
             self.problems.note(f"these columns are taken as features: {listed(shape.names)}")
         return FeatureReader(shape, block, self.problems)
-
-
-def read_log(path: str | Path, space: Space | None = None) -> Iterator[LogChunk]:
-    """With a `space`, only its features are read. Skipped rows are shown at the end."""
-    log = Log(path, space)
-    yield from log
-    log.problems.show()
 
 
 def _strings(column: pa.ChunkedArray) -> np.ndarray:

@@ -163,4 +163,7 @@ class Source:
             near = error.object[max(0, error.start - 20) : error.end + 10]
             raise self.problems.error(f"not UTF-8 near {near!r}; save the file as UTF-8") from None
         except _DAMAGED as error:
+            if "straddl" in str(error):  # Arrow's word for a row longer than its block
+                cause = f"a row runs on for over {BLOCK_BYTES >> 20} MB; is a quote missing?"
+                raise self.problems.error(cause) from None
             raise self.problems.error(f"cannot be read; is it cut off? ({error})") from None

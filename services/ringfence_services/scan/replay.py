@@ -44,31 +44,29 @@ def scan_log(
     if profile is None:
         profile, until = learn_profile(log, encoder)
         learned_until = iso(until)
-    times: list[float] = []
-
-    def chunks() -> Iterator[LogChunk]:
-        with _progress("scanning", log.rows) as bar:
-            for chunk in log:
-                times[:] = (times or chunk.ts)[0], chunk.ts[-1]
-                yield chunk
-                bar.update(len(chunk.ts))
-
-    report = replay(chunks(), profile, key, plan).report()
-    report.curve = [*report.curve, (float(times[1]), report.knowledge)]
+    report = replay(_with_progress(log), profile, key, plan).report()
+    report.curve = [*report.curve, (log.span[1], report.knowledge)]
     problems = log.problems
     if learned_until:
         problems.note(f"with no --reference, the profile is learned from rows to {learned_until}")
     problems.show()
     return Findings(
         **msgspec.structs.asdict(report),
-        first_event=iso(times[0]),
-        last_event=iso(times[1]),
+        first_event=iso(log.span[0]),
+        last_event=iso(log.span[1]),
         plan=plan,
         profile=profile.id,
         learned_until=learned_until,
         skipped=Skipped(problems.skipped, problems.examples),
         notes=problems.notes,
     )
+
+
+def _with_progress(log: Log) -> Iterator[LogChunk]:
+    with _progress("scanning", log.rows) as bar:
+        for chunk in log:
+            yield chunk
+            bar.update(len(chunk.ts))
 
 
 def _progress(step: str, total: int | None = None) -> tqdm:

@@ -1,5 +1,6 @@
 """Learns a profile from the start of a log, when there is no reference."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -10,7 +11,7 @@ from ringfence_schemas.errors import InputError
 from ringfence_services.files.log import Log, LogChunk
 
 SAMPLE_ROWS = 5_000
-ENOUGH_ACCOUNTS = 2_000
+FAIR_ROWS = 10  # of one account, towards ending the warm-up
 MOST_ROWS = 200_000
 MOST_VALUES = 50_000_000
 
@@ -21,14 +22,14 @@ def learn_profile(log: Log, encoder: str = "") -> tuple[Profile, float]:
     Where the warm-up ends depends on the rows before that point alone.
     """
     held: list[LogChunk] = []
-    accounts: set[str] = set()
+    counts: Counter[str] = Counter()
     rows = values = 0
     for chunk in log:
         held.append(chunk)
-        accounts.update(chunk.account.tolist())
+        counts.update(chunk.account.tolist())
         rows += len(chunk.ts)
         values += _size(chunk.inputs)
-        enough = len(accounts) >= ENOUGH_ACCOUNTS and rows >= SAMPLE_ROWS
+        enough = sum(min(count, FAIR_ROWS) for count in counts.values()) >= SAMPLE_ROWS
         if enough or rows >= MOST_ROWS or values >= MOST_VALUES:
             break
     chosen = fair_sample(np.concatenate([chunk.account for chunk in held]))
@@ -49,7 +50,9 @@ def fair_sample(accounts: np.ndarray) -> np.ndarray:
         taken[account] = turn = taken.get(account, 0) + 1
         turns.append(turn)
     chosen = np.zeros(len(accounts), bool)
-    chosen[order[np.argsort(turns, kind="stable")[:SAMPLE_ROWS]]] = True
+    most = max(FAIR_ROWS, 2 * np.median(list(taken.values())))
+    size = min(SAMPLE_ROWS, np.count_nonzero(np.array(turns) <= most))
+    chosen[order[np.argsort(turns, kind="stable")[:size]]] = True
     return chosen
 
 

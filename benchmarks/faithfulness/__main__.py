@@ -12,7 +12,7 @@ from benchmarks.faithfulness.tasks import TASKS
 def main() -> None:
     parser = argparse.ArgumentParser(description="Spearman's correlation with a copy's fidelity")
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[100, 101, 102])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[100, 101])
     args = parser.parse_args()
     table = []
     for name in args.tasks:
@@ -22,9 +22,10 @@ def main() -> None:
             runs = list(steal(task))
             found.append(correlations(task, runs))
             print(name, seed, found[-1], file=sys.stderr)
-        cells = [_summary([one[monitor] for one in found]) for monitor in found[0]]
-        table.append([name, f"{len(found)} × {len(runs)}", *cells])
-    header = ["victim", "runs", *found[0]]
+        for thief, monitors in found[0].items():
+            cells = [_summary([one[thief][monitor] for one in found]) for monitor in monitors]
+            table.append([name, thief, f"{len(found)} × {len(runs)}", *cells])
+    header = ["victim", "thief", "runs", *monitors]
     for row in (header, ["---"] * len(header), *table):
         print("|", " | ".join(row), "|")
 

@@ -28,24 +28,32 @@ class Run:
     accounts: np.ndarray
     inputs: np.ndarray
     answers: np.ndarray
-    fidelity: float  # the copy's agreement with the victim on real test rows
+    fidelity: dict[str, float]  # by thief: the copy's agreement with the victim on real rows
 
 
 def steal(task: Task, noises: tuple[float, ...] = NOISES) -> Iterator[Run]:
     inputs, labels = task.training
     victim = task.train(inputs, np.eye(labels.max() + 1)[labels])
     truth, rng = victim(task.test).argmax(1), task.thief.rng
+    own, shares = task.thief.rows[:1_000], np.bincount(labels) / len(labels)
     for strategy, size, noise in itertools.product(STRATEGIES, task.sizes, noises):
         asked = getattr(task.thief, strategy)(size)
         scores = victim(asked)
         answers = _onto_simplex(scores + rng.normal(0, noise, scores.shape))
-        fidelity = np.mean(task.train(asked, answers)(task.test).argmax(1) == truth)
+        stolen = task.train(asked, answers)
+        guesses = stolen(task.test)
+        fidelity = {
+            "plain": float(np.mean(guesses.argmax(1) == truth)),
+            "calibrating": float(
+                np.mean((guesses * _tilt(stolen(own), shares)).argmax(1) == truth)
+            ),
+        }
         accounts = rng.integers(rng.choice(SPLITS), size=size).astype(str).astype(object)
-        yield Run(strategy, noise, accounts, asked, answers, float(fidelity))
+        yield Run(strategy, noise, accounts, asked, answers, fidelity)
 
 
-def correlations(task: Task, runs: list[Run]) -> dict[str, float]:
-    """Spearman's correlation of each monitor with fidelity. Each sums over a run's accounts."""
+def correlations(task: Task, runs: list[Run]) -> dict[str, dict[str, float]]:
+    """Spearman's correlation with fidelity, by thief and monitor. A run's accounts are summed."""
     space = Space.fit(task.reference)
 
     def numeric(inputs: np.ndarray) -> np.ndarray:
@@ -68,8 +76,13 @@ def correlations(task: Task, runs: list[Run]) -> dict[str, float]:
         "summed budget": [len(run.inputs) / run.noise**2 for run in runs],
         "Pearson Monitor": [pearson_leakage(run) for run in runs],
     }
-    fidelity = [run.fidelity for run in runs]
-    return {name: float(spearmanr(score, fidelity)[0]) for name, score in scores.items()}
+    return {
+        thief: {
+            name: float(spearmanr(score, [run.fidelity[thief] for run in runs])[0])
+            for name, score in scores.items()
+        }
+        for thief in runs[0].fidelity
+    }
 
 
 def _knowledge(space: Space, run: Run) -> float:
@@ -85,6 +98,15 @@ def answered(space: Space, inputs: np.ndarray, accounts: np.ndarray, noise: floa
     return Queries(
         "m", blank, accounts, blank, noises, coords, blank, space.strangeness(coords) > 1
     )
+
+
+def _tilt(guesses: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Class weights under which guesses on unlabelled rows average to the classes' usual shares."""
+    weights = np.ones(len(shares))
+    for _ in range(30):
+        tilted = (guesses + 1e-12) * weights
+        weights *= shares / (tilted / tilted.sum(1, keepdims=True)).mean(0)
+    return weights
 
 
 def _onto_simplex(scores: np.ndarray) -> np.ndarray:

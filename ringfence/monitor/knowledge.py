@@ -10,7 +10,7 @@ import numpy as np
 from ringfence.monitor.features import Features
 from ringfence.monitor.sketch import Sketch
 
-GAIN = 2.0  # the attacker's signal-to-noise ratio on one clean answer
+GAIN = 4.0  # the attacker's signal-to-noise ratio on one clean answer
 # For budgets, the gain is such that a plan of ordinary queries just reaches one of these.
 PLAN_DETAIL = 0.5  # share of the features pinned down
 PLAN_EXPLAINED = 0.9

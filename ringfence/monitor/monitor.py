@@ -16,7 +16,7 @@ from ringfence_schemas import codec
 
 __all__ = ["Knowledge", "Monitor", "measure"]
 
-TAU = 0.25  # even a clean answer teaches no more than one with this much noise
+TAU = 0.15  # even a clean answer teaches no more than one with this much noise
 _FORMAT = ("monitor", 1)
 _CHUNK = 2_048  # rows mapped to features at a time
 

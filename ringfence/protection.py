@@ -133,6 +133,7 @@ class ProtectedModel:
             start, end = end, end + reply.call.request.rows
             reply.outputs = {name: values[start:end] for name, values in noisy.items()}
             if flipped is not None:
+                reply.call.request.compared = True
                 reply.call.request.flips = int(flipped[start:end].sum())
 
 

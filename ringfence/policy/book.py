@@ -46,7 +46,9 @@ class Total(Spending, array_like=True, gc=False):
         if fresh <= 0 or waiting:
             return False
         left = self.plan + self.granted - self.equivalent
-        growth = max(SURVEY_GROWTH * self.measured_rows, 1 if shared else FIRST_SURVEY_ROWS)
+        growth = SURVEY_GROWTH * self.measured_rows
+        if not shared:  # there are many more of these, so they are measured as they double
+            growth = max(self.measured_rows, FIRST_SURVEY_ROWS)
         # Far past the plan, as in an unguarded log, only the curve needs more points.
         return fresh >= growth or (fresh >= left / 2 and left > -self.plan)
 

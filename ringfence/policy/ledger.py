@@ -190,7 +190,7 @@ class Ledger:
             default = self.terms[book.model].policy.plan
             for group in groups | {SERVICE: None}:
                 total = book.totals.get(group) if group else book.service
-                if total and total.due_for_survey(ts, group in self.roster.coalitions):
+                if total and total.due_for_survey(ts, not group or group in self.roster.coalitions):
                     total.surveyed_at = ts
                     accounts = tuple(self.roster.accounts_of(group)) if group else ()
                     plan, rows = total.plan or default, total.rows

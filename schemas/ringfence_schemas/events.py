@@ -65,6 +65,7 @@ class Request(_Event, kw_only=True, tag="request"):
     allowance: Amount = 0.0  # refusals by a caller's own budget only: its plan, with grants
     spent: Amount = 0.0  # and the equivalent queries that it had used
     shadow: bool = False  # the client got the upstream's bytes; `outcome` is what would have been
+    compared: bool = False  # shadow only: its outputs could be read, so `flips` is known
     flips: int = 0  # shadow only: rows whose label the mechanism would have changed
     offline: bool = False  # served under local limits while the coordinator was out of reach
     overdraft: dict[Pool, Amount] = {}  # precision spent offline without a lease

@@ -4,15 +4,16 @@ import time
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 
-from kafka import KafkaAdminClient, errors
+from kafka import KafkaAdminClient, TopicPartition, errors
 from kafka.admin import ConfigResource
 
 from ringfence_schemas.errors import InputError
 from ringfence_streams.settings import KafkaSettings
-from ringfence_streams.topics import Topics
+from ringfence_streams.topics import CHECKPOINT, Topics
 
 CONNECT_MS = 5_000
 REPLICAS = 3
+LATEST = -1
 
 
 @contextmanager
@@ -77,21 +78,28 @@ def check_topics(settings: KafkaSettings) -> int:
     return counts[topics.sketches]
 
 
-def trim_topics(settings: KafkaSettings, replay_hours: float) -> None:
+def trim_topics(settings: KafkaSettings, replay_hours: float, has_history: bool) -> None:
     """Delete what lies behind each group's checkpoint, but keep the recent query events."""
     topics = Topics(settings.kafka_prefix)
+    queries, records = TopicPartition(topics.queries, 0), TopicPartition(topics.records, 0)
     groups = topics.coordinator_group, topics.monitor_group, topics.history_group
     with connect(settings) as admin:
+
+        def first_recent(partition: TopicPartition) -> int:
+            since = max(0, int((time.time() - 3600 * replay_hours) * 1000))
+            end = admin.list_partition_offsets({partition: LATEST})[partition].offset
+            found = admin.list_partition_offsets({partition: since})[partition].offset
+            return end if found < 0 else found
+
         done = {
             partition: committed.offset
             for group in groups
             for partition, committed in admin.list_group_offsets(group)[group].items()
-            if committed.offset > 0 and partition.topic != topics.partials
+            if committed.metadata == CHECKPOINT
         }
-        for partition in [p for p in done if p.topic == topics.queries]:
-            since = max(0, int((time.time() - 3600 * replay_hours) * 1000))
-            recent = admin.list_partition_offsets({partition: since})[partition].offset
-            if recent >= 0:
-                done[partition] = min(done[partition], recent)
+        if queries in done:
+            done[queries] = min(done[queries], first_recent(queries))
+        if not has_history and records not in done:
+            done[records] = first_recent(records)
         if done:
             admin.delete_records(done)

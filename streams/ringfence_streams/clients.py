@@ -11,6 +11,7 @@ from aiokafka.errors import KafkaError
 
 from ringfence_streams.parts import Message, Received
 from ringfence_streams.settings import KafkaSettings
+from ringfence_streams.topics import CHECKPOINT
 
 OUTAGES = (KafkaError, OSError)  # a timeout is an OSError too
 FETCH_BYTES = 2 * 2**20
@@ -111,7 +112,7 @@ async def send_all(producer: AIOKafkaProducer, messages: Iterable[Message]) -> l
         await producer.send(topic, value, key, partition, headers=list(headers))
         for topic, value, key, partition, headers in messages
     ]
-    return [(await receipt).offset for receipt in receipts]
+    return [written.offset for written in await asyncio.gather(*receipts)]
 
 
 async def commit(
@@ -127,7 +128,8 @@ async def commit(
     await producer.begin_transaction()
     offsets = await send_all(producer, messages)
     if checkpoint:
-        await producer.send_offsets_to_transaction(checkpoint(offsets), group)
+        marked = {partition: (at, CHECKPOINT) for partition, at in checkpoint(offsets).items()}
+        await producer.send_offsets_to_transaction(marked, group)
     await producer.commit_transaction()
     return offsets
 

@@ -36,9 +36,12 @@ class KafkaLink:
         """Send events in order and deliver updates in order, through outages, until cancelled."""
         # The answer to this boot's Register must come after the position, so that is fixed first.
         await persist(self._find_position)
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(persist(lambda: self._receive(deliver)))
-            tasks.create_task(persist(lambda: self._send(spool)))
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(persist(lambda: self._receive(deliver)))
+                tasks.create_task(persist(lambda: self._send(spool)))
+        except* InputError as errors:
+            raise errors.exceptions[0] from None
 
     async def _find_position(self) -> None:
         names = self._topics.queries, self._topics.leases

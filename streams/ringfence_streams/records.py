@@ -8,7 +8,7 @@ from ringfence_schemas.records import Record
 from ringfence_streams.clients import new_member, running
 from ringfence_streams.parts import Joiner
 from ringfence_streams.settings import KafkaSettings, WorkerSettings
-from ringfence_streams.topics import Topics
+from ringfence_streams.topics import CHECKPOINT, Topics
 
 GATHER_SECONDS = 1.0  # ClickHouse wants few, large inserts
 BACKLOG_BYTES = 2**20
@@ -30,6 +30,6 @@ async def feed_history(
                 values = [(m.offset, value) for m in messages if (value := joiner.add(m))]
                 if values:
                     await write([Record.from_bytes(value) for _, value in values])
-                    await consumer.commit({partition: values[-1][0] + 1})
+                    await consumer.commit({partition: (values[-1][0] + 1, CHECKPOINT)})
                 if sum(len(message.value) for message in messages) < BACKLOG_BYTES:
                     await asyncio.sleep(GATHER_SECONDS)

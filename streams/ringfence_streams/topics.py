@@ -10,6 +10,7 @@ _SEGMENTS = {"segment.bytes": 64 * 2**20, "segment.ms": _HOUR_MS}
 # Kafka never expires these. Workers trim them behind their checkpoints, so no outage loses state.
 KEPT = {"cleanup.policy": "delete", "retention.ms": -1, "retention.bytes": -1}
 COMPACTED = {"cleanup.policy": "compact"}
+CHECKPOINT = "checkpoint"  # marks the offsets that we commit; a reset by hand lacks it
 _ERASABLE = {"max.compaction.lag.ms": _DAY_MS}
 
 

@@ -15,7 +15,7 @@ from multidict import CIMultiDict
 from ringfence.queries import Inputs, count_rows
 from ringfence_schemas.errors import InputError
 from ringfence_services.publish.observer import Observer
-from ringfence_services.sidecar.app import CLUSTER_START_SECONDS, STOP_SECONDS, Watch
+from ringfence_services.sidecar.app import CLUSTER_START_SECONDS, STOP_SECONDS
 from ringfence_services.sidecar.front import jsondata
 from ringfence_services.sidecar.front.backend import Backend, Request
 from ringfence_services.sidecar.front.errors import Rejection, as_rejection
@@ -28,6 +28,7 @@ from ringfence_services.sidecar.front.upstream import Upstream
 from ringfence_services.sidecar.home import Home
 from ringfence_services.sidecar.replica import ServedModel
 from ringfence_services.sidecar.uplink import Uplink
+from ringfence_services.watch import Watch
 from ringfence_streams.link import KafkaLink
 from ringfence_streams.settings import KafkaSettings
 
@@ -60,7 +61,7 @@ class Receiver:
         self._model, self._uplink, self._settings = model, uplink, settings
         self._identity, self._memory = Identity(settings, {}, model.key), Memory(settings)
         never_called = Upstream("http://localhost", 1)
-        self._backend = Backend(model.name, ServedModel(model, {}, ""), never_called)
+        self._backend = Backend(model.name, ServedModel(model, {}, ""), never_called, shadow=True)
 
     async def handle(self, http: web.BaseRequest) -> web.Response:
         share = Share(self._memory)

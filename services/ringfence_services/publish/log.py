@@ -15,7 +15,7 @@ from ringfence_schemas.events import Batch, Event, Request
 from ringfence_schemas.updates import Update
 from ringfence_services.files.log import LogChunk
 from ringfence_services.publish.observer import Observer
-from ringfence_services.sidecar.app import Watch
+from ringfence_services.watch import Watch
 from ringfence_streams.link import KafkaLink
 from ringfence_streams.settings import KafkaSettings
 
@@ -77,7 +77,10 @@ class Publication:
         await self._admitted.wait()
         self._unsent = [event for event in self._unsent if event.seq > after]
         if not self._unsent:
-            self._unsent = await asyncio.to_thread(next, self._events, [])
+            try:
+                self._unsent = await asyncio.to_thread(next, self._events, [])
+            except OSError as error:  # which the link would take for an outage, and try again
+                raise InputError(str(error)) from None
         if not self._unsent:
             self._read_out.set()
             await asyncio.Future()
@@ -94,14 +97,15 @@ class Publication:
             self._settled = update.settled.get(self.origin, self._settled)
             self._news.set()
 
-    async def complete(self) -> bool:
-        """Returns once every row is in Kafka, and says whether a worker has handled them all."""
+    async def complete(self) -> None:
+        """Returns once every row is in Kafka, and handled if a worker is there to do so."""
         await self._hear()
         self._admitted.set()
         await self._read_out.wait()
         while self._welcomed and self._settled < self.released and await self._hear():
             pass
-        return self._settled >= self.released
+        if self._settled < self.released:
+            print("no worker has confirmed the rows; they wait in Kafka", file=sys.stderr)
 
     async def _hear(self) -> bool:
         with suppress(TimeoutError):
@@ -120,5 +124,3 @@ async def publish(kafka: KafkaSettings, publication: Publication) -> None:
         await watch.until(asyncio.Event().wait())
         if not completion.done():
             raise KeyboardInterrupt
-    if not completion.result():
-        print("no worker has confirmed the rows; they wait in Kafka", file=sys.stderr)

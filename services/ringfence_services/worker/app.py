@@ -13,8 +13,8 @@ from aiohttp import web
 
 from ringfence_schemas.errors import InputError
 from ringfence_services.history.store import History
-from ringfence_services.sidecar.app import Watch
 from ringfence_services.sidecar.frames import lock
+from ringfence_services.watch import Watch
 from ringfence_services.worker.health import Health
 from ringfence_services.worker.scribe import Scribe
 from ringfence_services.worker.settings import USUAL_PORTS, Config, LocalSettings
@@ -86,7 +86,12 @@ def _prepare_topics(config: Config) -> int:
 async def _trim(config: Config) -> NoReturn:
     while True:
         await asyncio.sleep(max(5, config.worker.checkpoint_seconds))
-        await asyncio.to_thread(admin.trim_topics, config.kafka, config.worker.replay_hours)
+        await asyncio.to_thread(
+            admin.trim_topics,
+            config.kafka,
+            config.worker.replay_hours,
+            bool(config.clickhouse.clickhouse),
+        )
 
 
 def _own_folder(data_dir: Path) -> Path:

@@ -37,7 +37,7 @@ class Health(Collector):
         return app
 
     def collect(self) -> Iterator[Metric]:
-        agents = {supervisor.job.agent: supervisor for supervisor in self.supervisors}
+        agents = {str(supervisor.job.agent): supervisor for supervisor in self.supervisors}
         pulses = {name: supervisor.pulse for name, supervisor in agents.items()}
         for count, text in COUNTS.items():
             totals = {name: pulse.totals[count] for name, pulse in pulses.items()}

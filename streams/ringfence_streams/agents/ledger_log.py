@@ -85,12 +85,13 @@ async def recover(reader: Reader, topics: Topics, counts: Counter[str]) -> State
     """Call only after fencing, so that the log can no longer grow."""
     snapshot, cuts = await _read_log(reader, TopicPartition(topics.ledger, 0), counts)
     state = State(topics, snapshot)
+    queries = TopicPartition(topics.queries, 0)
+    if await reader.end(queries) < state.position:
+        raise InputError(f"{topics.queries} is shorter than the ledger has read: was it deleted?")
     if not cuts:
         return state
     run: list[Received] = []
-    async for messages in reader.read(
-        TopicPartition(topics.queries, 0), cuts[0].start, cuts[-1].end
-    ):
+    async for messages in reader.read(queries, cuts[0].start, cuts[-1].end):
         for message in messages:
             if message.offset >= cuts[0].start:
                 run.append(message)

@@ -46,8 +46,10 @@ def test_a_first_row_of_numbers_is_data(save, capsys):
 
 
 def test_skipped_rows_are_shown(save, capsys):
-    assert len(read_reference(save("x,y\n" + "1,2\n" * 30 + "#DIV/0!,2\n"))["x"]) == 30
-    assert "line 32: column 'x' is '#DIV/0!'" in capsys.readouterr().err
+    assert len(read_reference(save("x,y\n-,-\n" + "1,2\n" * 30 + "#DIV/0!,2\n"))["x"]) == 30
+    shown = capsys.readouterr().err
+    assert "line 2: every feature is empty" in shown
+    assert "line 33: column 'x' is '#DIV/0!'" in shown
 
 
 def test_a_reference_larger_than_memory_is_sampled_evenly(save, monkeypatch):

@@ -1,7 +1,6 @@
 """`ringfence scan`: find coalitions in a query log."""
 
 import argparse
-import io
 import json
 import sys
 from pathlib import Path
@@ -75,6 +74,4 @@ def run(args: argparse.Namespace) -> None:
     if args.json:
         print(json.dumps(msgspec.to_builtins(findings)))
     else:
-        if isinstance(sys.stdout, io.TextIOWrapper):  # an ASCII locale must not lose the result
-            sys.stdout.reconfigure(errors="backslashreplace")
         print_findings(findings)

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from ringfence.monitor.layout import LARGEST_VALUE
 from ringfence.queries import Inputs
-from ringfence_services.files.blocks import Block, as_text, blank, folded, is_list, is_number
+from ringfence_services.files.blocks import Block, as_text, blank, flags, folded, is_list, is_number
 from ringfence_services.files.numbers import (
     AmbiguousNumber,
     NumberReader,
@@ -58,7 +58,10 @@ class FeatureReader:
             block.columns.get(name, by_name.get(folded(name), block.get(name)))
             for name in self._sources
         ]
-        return self._read_cells(cells, screen, lambda i: f"column {quoted(self._sources[i])}")
+        columns = self._read_cells(cells, screen, lambda i: f"column {quoted(self._sources[i])}")
+        empty = np.logical_and.reduce([_missing(column) for column in columns.values()])
+        screen.reject(empty, lambda _: "every feature is empty")
+        return columns
 
     def _read_cells(
         self, cells: list[pa.Array], screen: Screen, name: Callable[[int], str]
@@ -139,6 +142,12 @@ def categories(column: pa.Array) -> pa.Array:
     distinct = as_text(column).dictionary_encode()
     words = pc.utf8_normalize(pc.utf8_trim_whitespace(distinct.dictionary), "NFC")
     return pc.if_else(pc.equal(words, ""), None, words).take(distinct.indices)
+
+
+def _missing(column: pa.Array) -> np.ndarray:
+    if is_list(column):
+        return np.isnan(column.flatten().to_numpy().reshape(len(column), -1)).all(axis=1)
+    return flags(column.is_null())
 
 
 def _match_columns(shape: Shape, first: Block, problems: Problems) -> list[str]:

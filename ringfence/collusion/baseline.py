@@ -9,7 +9,8 @@ from ringfence.collusion import probes
 from ringfence.collusion.closeness import Closeness
 from ringfence.collusion.grids import Grids
 from ringfence.collusion.habitat import Habitat
-from ringfence.collusion.lens import Lens
+from ringfence.collusion.lens import Lens, gauge_of
+from ringfence.collusion.marks import Marker
 from ringfence.monitor.geometry import squared_distances
 from ringfence.monitor.space import Space
 
@@ -23,7 +24,7 @@ class Baseline(msgspec.Struct, frozen=True, eq=False):
     closeness: Closeness
     grids: Grids
     habitat: Habitat
-    probes: list[tuple[str, np.ndarray]]  # an attack family, and the mean heading of its probes
+    probes: tuple[list[str], np.ndarray]  # attack families, and their probes' mean headings
 
     @classmethod
     def fit(
@@ -41,22 +42,24 @@ class Baseline(msgspec.Struct, frozen=True, eq=False):
         if robust:
             kept = kept[_ordinary(space, coords[kept])]
         prepared, encoded, coords = prepared[kept], encoded[kept], coords[kept]
-        lens = Lens.fit(encoded, coords)
-        traits = lens.traits(lens.draw(rng), encoded, coords)
+        lens = Lens.fit(encoded, coords, Marker.fit(prepared, probes.fleets(space, prepared), rng))
+        traits = lens.traits(lens.draw(rng), prepared, encoded, coords)
 
-        def locate(rows: np.ndarray) -> np.ndarray:
-            return space.project(space.encode(rows)) if len(rows) else coords[:0]
+        def scores(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            coords = space.project(rows)
+            return coords, space.strangeness(coords), gauge_of(rows)
 
-        shifted = locate(probes.from_devices(space, prepared, rng))
-        honest, origin = np.r_[coords, shifted], np.r_[: len(coords), : len(shifted)]
-        habitat = Habitat.fit(honest, space.strangeness(honest), origin)
-        attacks = [(family, locate(rows)) for family, rows in probes.attacks(space, prepared, rng)]
+        shifted = probes.from_devices(space, prepared, rng)
+        honest = np.r_[encoded, space.encode(shifted)] if len(shifted) else encoded
+        habitat = Habitat.fit(*scores(honest), np.r_[: len(encoded), : len(shifted)])
+        families, attacks = zip(*probes.attacks(space, prepared, rng), strict=True)
+        strays = [habitat.assess(*scores(space.encode(rows))) for rows in attacks]
         return cls(
             lens,
             Closeness.fit(traits, len(lens.cells)),
             Grids.fit(traits["point"].astype(np.float32), rng),
             habitat,
-            [(f, habitat.assess(at, space.strangeness(at)).heading.mean(0)) for f, at in attacks],
+            (list(families), np.array([rows["heading"].mean(0) for rows in strays])),
         )
 
     @property

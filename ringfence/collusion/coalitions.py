@@ -59,9 +59,9 @@ class _Group(msgspec.Struct):
         return int(self.id[2:])
 
     def note(self, finding: Finding) -> None:
-        known = self.evidence.get(finding.evidence.kind)
-        if known is None or finding.evidence.strength > known.strength:
-            self.evidence[finding.evidence.kind] = finding.evidence
+        kind = finding.evidence.kind
+        if finding.evidence.strength >= self.evidence.get(kind, finding.evidence).strength:
+            self.evidence[kind] = finding.evidence
         if finding.family:
             self.votes[finding.family] = self.votes.get(finding.family, 0) + 1
 
@@ -168,7 +168,7 @@ class Coalitions(msgspec.Struct):
 
     def forget(self, actor: str, ts: float) -> None:
         if actor in self.accused:
-            self.release([actor], ts, "An account was erased or exempted.")
+            self.release([actor], ts, "An operator took an account out.")
         self.cleared.pop(actor, None)
         self.followers.pop(actor, None)
         for fellows in self.followers.values():

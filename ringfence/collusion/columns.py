@@ -38,3 +38,15 @@ def count_in(counts: np.ndarray, keys: np.ndarray) -> np.ndarray:
 def not_earlier(size: int) -> np.ndarray:
     """Added to a matrix of scores, it leaves each row only the rows before it."""
     return np.triu(np.full((size, size), -np.inf, np.float32))
+
+
+def swap_latest(table: np.ndarray, buckets: np.ndarray, start: int) -> np.ndarray:
+    """Put each row's slot in its buckets, and return the slots that it displaces."""
+    count, width = buckets.shape
+    flat = buckets.ravel()
+    displaced = table[flat]
+    if count > 1:
+        before = earlier(flat)
+        displaced = np.where(before < 0, displaced, start + before // width)
+    table[flat] = np.arange(start, start + count).repeat(width)
+    return displaced.reshape(count, width)

@@ -1,11 +1,13 @@
 """Spots, in the request's own path, rows that were made from other callers' recent rows."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from ringfence.collusion.baseline import Baseline
+from ringfence.collusion.columns import not_earlier
+from ringfence.collusion.marks import MEMORY, MarkIndex
 
 WINDOW = 1_024
 BLOCK = 128
@@ -25,7 +27,10 @@ class DerivedIndex:
         self._points = np.zeros((baseline.lens.dims + 1, WINDOW + BLOCK), np.float32)
         self._points[-1] = -np.inf
         self._rows: list[tuple[int, str] | None] = [None] * (WINDOW + BLOCK)
-        self._next = 0
+        self._marks = MarkIndex.empty(baseline.lens.marker)
+        self._enough_marks = int((baseline.lens.marker.chances * MEMORY > 10 * FALSE_ALARMS).sum())
+        self._marked: list[tuple[int, str]] = [(0, "")] * MEMORY
+        self._count = 0
         self._copies: Counter[int] = Counter()
         self._flooded = 0
 
@@ -33,13 +38,12 @@ class DerivedIndex:
         """Which rows are near-copies of other actors' rows. Then remembers them all."""
         derived: list[bool] = []
         while (done := len(derived)) < len(traits):
-            end = done + min(BLOCK, len(self._rows) - self._next)
+            end = done + BLOCK - self._count % BLOCK
             derived += self._check_block(traits[done:end], actors[done:end])
         return np.array(derived, bool)
 
     def _check_block(self, traits: np.ndarray, actors: Sequence[str]) -> list[bool]:
-        start, count = self._next, len(traits)
-        self._next = (start + count) % len(self._rows)
+        start, count = self._count % len(self._rows), len(traits)
         points = np.ones((count, len(self._points)), np.float32)
         points[:, :-1] = traits["point"]
         block = self._points[:, start : start + count]
@@ -62,7 +66,21 @@ class DerivedIndex:
             else:
                 derived.append(squares[at] < self._reach[cell])
             self._remember(start + at, digest, actor)
+        if traits["marks"].size:
+            for at in self._recyclers(traits["marks"], list(zip(digests, actors, strict=True))):
+                derived[at] = derived[at] or self._copies[digests[at]] == 1
+        self._count += count
         return derived
+
+    def _recyclers(self, marks: np.ndarray, rows: list[tuple[int, str]]) -> Iterator[int]:
+        """The rows that share many uncommon values with a different row of another actor."""
+        start = self._count % MEMORY
+        self._marked[start : start + len(rows)] = rows
+        ages, shared = self._marks.add(self._count, marks)
+        for at in (shared >= self._enough_marks).nonzero()[0].tolist():
+            digest, actor = self._marked[start + at - ages.item(at)]
+            if digest != rows[at][0] and actor != rows[at][1]:
+                yield at
 
     def _remember(self, slot: int, digest: int, actor: str) -> None:
         copies = self._copies
@@ -76,4 +94,4 @@ class DerivedIndex:
         self._flooded += count == FLOOD_COPIES
 
 
-_NOT_EARLIER = np.triu(np.full((BLOCK, BLOCK), -np.inf, np.float32))
+_NOT_EARLIER = not_earlier(BLOCK)

@@ -4,7 +4,6 @@ Straying alone only opens a case: a device or a shop strays too, but in a way of
 the reference's range. Accounts that stray alike teach a pattern, which later rows are held against.
 """
 
-from collections.abc import Iterator
 from functools import partial
 
 import msgspec
@@ -13,26 +12,28 @@ import numpy as np
 from ringfence.collusion.baseline import Baseline
 from ringfence.collusion.docket import PROOF, WORTH_FILING, Docket, Lead, Rows
 from ringfence.collusion.drift import Witnesses
-from ringfence.collusion.habitat import MOST_SURPRISE, Strays
-from ringfence.collusion.pattern import Pattern, Sample
+from ringfence.collusion.neighbours import BATCH
+from ringfence.collusion.pattern import Pattern, gains
 from ringfence_schemas.decisions import Evidence
 
 ORDINARY = 0.85  # rows more surprising than this lengthen a run; the mean is 0.43
-COMPARE_AT = 2.0
-FOUND_AT = 4.5
+COMPARE_AT, FOUND_AT, MOST_EXCESS = 2.0, 4.5, 10.0
 MIN_ROWS, MAX_ROWS = 3, 24
 COHORT = 5  # accounts that must share a pattern
+KINDRED = 0.7
 MAX_PATTERNS = 16
-MAX_RUNS = 200_000
+MAX_RUNS = 100_000
+SUMMARY = "Their inputs leave the reference in one direction, which other accounts' do not."
 
 
 class _Run(msgspec.Struct, array_like=True, gc=False):
     """An account's latest stretch of rows that were surprising on the whole."""
 
     excess: float = 0.0
-    rows: list[bytes] = []
-    skip: int = 0  # rows until the next comparison
+    rows: bytes = b""
+    wait: int = 0  # rows until it is next compared with the patterns
     compared: int = 0
+    settled: int = 0  # the end of the batch in which it was found to be in a coalition
 
 
 class Deviation(msgspec.Struct):
@@ -42,90 +43,112 @@ class Deviation(msgspec.Struct):
     patterns: list[Pattern] = []
 
     def sift(
-        self, rows: Rows, strays: Strays, repeated: np.ndarray, baseline: Baseline, docket: Docket
-    ) -> Iterator[Lead]:
-        """`repeated` rows resemble earlier ones, and say nothing new about where inputs lie."""
-        records = Sample.records(strays)
-        if self.witnesses.hear(rows, records, repeated):
-            yield len(rows.ts) - 1, partial(self._drift, docket), (float(rows.ts[-1]),)
-        records["surprise"] = self.witnesses.recalibrate(records)
-        raw, size, runs = records.tobytes(), records.itemsize, self.runs
-        excesses = np.where(repeated, 0, records["surprise"] - ORDINARY).tolist()
-        compare = partial(self._compare, docket, baseline, records.dtype)
+        self, rows: Rows, strays: np.ndarray, copied: np.ndarray, baseline: Baseline, docket: Docket
+    ) -> list[Lead]:
+        """`copied` rows say nothing new about where an account's inputs lie."""
+        leads: list[Lead] = []
+        if self.witnesses.hear(rows, strays):
+            leads.append((len(strays) - 1, self._drift, (docket, float(rows.ts[-1]))))
+        self.witnesses.recalibrate(strays)
+        raw, size, runs = strays.tobytes(), strays.itemsize, self.runs
+        excesses = np.where(copied, 0, strays["surprise"] - ORDINARY).tolist()
+        compare = partial(self._compare, docket, baseline)
         for at, account in enumerate(rows.accounts.tolist()):
             excess, run = excesses[at], runs.get(account)
-            if run is None and excess > 0:
-                run = runs[account] = _Run()
-            if run is None or not excess:
-                continue
-            run.excess = min(run.excess + excess, 3 * MOST_SURPRISE)
-            if run.excess <= 0:
+            if run is None:
+                if excess > 0:
+                    runs[account] = _Run(excess, raw[at * size : (at + 1) * size])
+            elif run.excess + excess <= 0:
                 del runs[account]
-                continue
-            run.rows.append(raw[at * size : (at + 1) * size])
-            del run.rows[:-MAX_ROWS]
-            run.skip -= 1
-            if run.excess >= COMPARE_AT and len(run.rows) >= MIN_ROWS and run.skip < 0:
-                run.compared += 1
-                run.skip = max(run.skip, 0) + run.compared // 8
-                details = b"".join(run.rows), run.excess, rows.first + at, float(rows.ts[at])
-                yield at, compare, (account, run, *details)
+            elif excess:
+                run.excess = min(run.excess + excess, MOST_EXCESS)
+                run.rows = run.rows[-(MAX_ROWS - 1) * size :] + raw[at * size : (at + 1) * size]
+                run.wait -= 1
+                if run.excess >= COMPARE_AT and run.wait < 0 and len(run.rows) >= MIN_ROWS * size:
+                    run.compared += 1
+                    run.wait = run.compared // 8
+                    sample = np.frombuffer(run.rows, strays.dtype)
+                    details = account, run, sample, run.excess, rows.first + at, rows.ts.item(at)
+                    leads.append((at, compare, details))
         if len(runs) > MAX_RUNS:
             self.runs = dict(list(runs.items())[MAX_RUNS // 2 :])
+        return leads
 
     def _compare(
         self,
         docket: Docket,
         baseline: Baseline,
-        dtype: np.dtype,
         account: int,
         run: _Run,
-        rows: bytes,
+        strays: np.ndarray,
         excess: float,
         row: int,
         ts: float,
     ) -> None:
-        sample = Sample.of(np.frombuffer(rows, dtype))
-        fits = [(pattern.weigh(sample, account), pattern) for pattern in self.patterns]
-        fits = [(strength, pattern) for strength, pattern in fits if strength >= WORTH_FILING]
+        if row < run.settled:
+            return
+        fits = self._fits(account, strays)
         if not fits:
             if excess >= FOUND_AT and not any(account in p.members for p in self.patterns):
-                self._found(account, sample, row, len(baseline.habitat.usual))
+                if len(self.patterns) >= MAX_PATTERNS:
+                    self.patterns.remove(min(self.patterns, key=lambda one: one.worth(row)))
+                self.patterns.append(
+                    Pattern.found(account, strays, row, len(baseline.habitat.usual))
+                )
             return
-        # The best-known pattern that fits gets the account, so that a ring is not learned in parts.
-        strength, pattern = max(
-            fits,
-            key=lambda fit: (len(fit[1].members) >= COHORT, fit[0] * len(fit[1].members) ** 0.25),
-        )
-        pattern.teach(account, sample, strength, row)
-        if len(pattern.members) < COHORT or self.witnesses.excuse(pattern, self.runs):
+        strength, pattern = max(fits, key=_preference)
+        pattern.teach(account, strays, strength, row)
+        if len(pattern.members) < COHORT:
             return
-        family = pattern.family(baseline.probes)
-        for member, proof in pattern.take_unfiled():
-            summary = (
-                f"{pattern.size:,} accounts' inputs leave the reference in the same direction,"
-                " which established accounts do not."
-            )
-            partners = pattern.latest[-2:] + [
-                p.latest[-1] for s, p in fits if p.latest and member == account and s >= PROOF
-            ]
-            evidence = Evidence("deviation", summary, round(proof, 1))
-            if docket.file(member, partners, evidence, ts, self.model, family):
-                pattern.filed(member)
-        if strength >= PROOF:
-            run.skip = 4 * run.compared
+        if pattern.examined != row // BATCH:
+            pattern.examined = row // BATCH
+            pattern.excused = self.witnesses.excuse(pattern, docket.accused)
+        if not pattern.excused:
+            # Patterns that explain the account almost as well may be the same ring's.
+            others = [other for _, other in fits if other is not pattern and other.accused]
+            least = KINDRED * pattern.alignment(strays) if others else 0
+            kin = [other.accused[-1] for other in others if other.alignment(strays) >= least]
+            self._accuse(docket, pattern, kin, pattern.family(*baseline.probes), ts)
+            if strength >= PROOF and docket.coalition_of(account):
+                run.wait = MAX_ROWS * (1 + run.compared // 4)
+                run.settled = (row // BATCH + 1) * BATCH
 
-    def _found(self, account: int, sample: Sample, row: int, regions: int) -> None:
-        if len(self.patterns) >= MAX_PATTERNS:
-            self.patterns.remove(min(self.patterns, key=lambda pattern: pattern.worth(row)))
-        self.patterns.append(Pattern.found(account, sample, row, regions))
+    def _fits(self, account: int, strays: np.ndarray) -> list[tuple[float, Pattern]]:
+        """The patterns that the account's latest rows follow, with the evidence for each."""
+        if not self.patterns:
+            return []
+        directions = np.array([pattern.directions for pattern in self.patterns])
+        strengths = gains(strays[::-1], directions).cumsum(1).max(1).tolist()
+        return [
+            (strength, pattern)
+            for strength, pattern in zip(strengths, self.patterns, strict=True)
+            if strength >= WORTH_FILING and pattern.explains(account, strays)
+        ]
+
+    def _accuse(
+        self, docket: Docket, pattern: Pattern, kin: list[int], family: str, ts: float
+    ) -> None:
+        waiting, pattern.waiting = pattern.waiting, []
+        for member in waiting:
+            evidence = Evidence("deviation", SUMMARY, round(pattern.members[member], 1))
+            latest = pattern.accused[-3:]
+            if (
+                docket.file(member, latest + kin, evidence, ts, self.model, family)
+                and member not in latest
+            ):
+                pattern.accused.append(member)
 
     def _drift(self, docket: Docket, ts: float) -> None:
         """One alert, and amnesty for whoever was taken for a ring as the shift began."""
         docket.book.report_drift(self.model, ts)
-        for pattern in self.patterns:
-            if self.witnesses.follow(pattern):
-                reason = "The inputs had shifted for everyone."
-                docket.book.withdraw(docket.named(pattern.accused), "deviation", ts, reason)
-        self.patterns = [p for p in self.patterns if not self.witnesses.follow(p)]
+        for pattern in [p for p in self.patterns if self.witnesses.follow(p)]:
+            reason = "The inputs had shifted for everyone."
+            docket.book.withdraw(docket.named(pattern.accused), "deviation", ts, reason)
+            self.patterns.remove(pattern)
         self.runs.clear()
+
+
+def _preference(fit: tuple[float, Pattern]) -> tuple[bool, float]:
+    """A well-known pattern gets the account, so that a ring is not learned in parts."""
+    strength, size = fit[0], len(fit[1].members)
+    return size >= COHORT, strength * min(size, 30) ** 0.25

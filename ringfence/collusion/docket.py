@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -14,8 +14,9 @@ from ringfence_schemas.decisions import Evidence
 
 PROOF = 6.0  # decades of evidence that accuse an account
 GATEWAY_MOST = 1.5  # of them may come from a shared signal, which is thus never enough alone
+GATEWAY_LEAST = 0.8
 WORTH_FILING = PROOF - GATEWAY_MOST
-SIGNALS = ("network address", "client software", "means of payment")
+SIGNALS = ("network address", "client", "means of payment")
 SIGNAL_BUCKETS = 1 << 16
 
 
@@ -103,17 +104,19 @@ class Docket(msgspec.Struct, dict=True):
             self.book.accuse(actor, Finding(shared, model), (), ts)
         return True
 
-    def _shared_signal(self, account: int, others: Iterable[str]) -> Evidence | None:
-        own = self.signals[account].tolist()
-        theirs = [self.signals[self.numbers[o]].tolist() for o in others if o in self.book.accused]
-        for kind, signal in enumerate(own):
-            if signal and sum(other[kind] == signal for other in theirs) >= 2:
-                holders = int(self.holders[_bucket(signal)])
-                if (strength := math.log10(len(self.names) / max(holders, 1)) - 0.5) >= 0.8:
-                    summary = f"They share a {SIGNALS[kind]} that few other accounts use."
-                    return Evidence("gateway", summary, round(min(strength, GATEWAY_MOST), 1))
+    def _shared_signal(self, account: int, others: tuple[str, ...]) -> Evidence | None:
+        for kind, signal in enumerate(self.signals[account].tolist()):
+            if not signal:
+                continue
+            strength = math.log10(len(self.names) / self.holders.item(_bucket(signal))) - 0.5
+            if strength < GATEWAY_LEAST:
+                continue
+            accused = (self.numbers[other] for other in others if other in self.book.accused)
+            if sum(self.signals.item(at, kind) == signal for at in accused) >= 2:
+                summary = f"They share a {SIGNALS[kind]} that few other accounts use."
+                return Evidence("gateway", summary, round(min(strength, GATEWAY_MOST), 1))
         return None
 
 
-def _bucket(signal: np.ndarray | int) -> np.ndarray | int:
+def _bucket(signal: Any) -> Any:
     return (signal >> 1) % SIGNAL_BUCKETS

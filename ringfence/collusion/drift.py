@@ -1,27 +1,25 @@
 """Established accounts as witnesses: what they do too is drift, and no sign of a ring."""
 
-from collections.abc import Container
-
 import msgspec
 import numpy as np
 
 from ringfence.collusion.columns import grown
 from ringfence.collusion.docket import Rows
-from ringfence.collusion.habitat import MOST_SURPRISE
-from ringfence.collusion.pattern import Pattern, Sample
+from ringfence.collusion.habitat import MOST_SURPRISE, stray_dtype
+from ringfence.collusion.pattern import Pattern, likeness
 
 SEATS = 512
 PROBATION = 5  # first rows, which must be ordinary on the whole
 SURPRISING = 1.3  # one honest row in twenty
 PANEL, QUORUM = 32, 12  # the latest witnesses, who decide on drift
 DRIFT_BEGINS, DRIFT_ENDS = 0.45, 0.08
-COMMONPLACE = 0.03
+COMMONPLACE = 0.01
 
 
 class Witnesses(msgspec.Struct):
     """The latest row of each of some established accounts."""
 
-    records: np.ndarray
+    strays: np.ndarray
     heard: np.ndarray  # row numbers; -1 is an empty seat
     accounts: np.ndarray
     doubt: np.ndarray  # by account: the surprise in its first rows
@@ -31,21 +29,21 @@ class Witnesses(msgspec.Struct):
     def empty(cls, width: int) -> "Witnesses":
         seats = np.full(SEATS, -1)
         return cls(
-            np.zeros(SEATS, Sample.dtype(width)), seats, seats.copy(), np.zeros(0, np.float32)
+            np.zeros(SEATS, stray_dtype(width)), seats, seats.copy(), np.zeros(0, np.float32)
         )
 
-    def hear(self, rows: Rows, records: np.ndarray, repeated: np.ndarray) -> bool:
+    def hear(self, rows: Rows, strays: np.ndarray) -> bool:
         """True when drift has just begun."""
         self.doubt = grown(self.doubt, int(rows.accounts.max()) + 1)
         early = rows.ordinal < PROBATION
-        np.add.at(self.doubt, rows.accounts[early], records["surprise"][early])
+        np.add.at(self.doubt, rows.accounts[early], strays["surprise"][early])
         at = np.flatnonzero(~early & (self.doubt[rows.accounts] < 0.75 * PROBATION))
         if not len(at):
             return False
         seats = rows.accounts[at] % SEATS
-        self.records[seats], self.heard[seats] = records[at], rows.first + at
+        self.strays[seats], self.heard[seats] = strays[at], rows.first + at
         self.accounts[seats] = rows.accounts[at]
-        if not self.drifting and records["surprise"][at].max() < SURPRISING:
+        if not self.drifting and strays["surprise"][at].max() < SURPRISING:
             return False
         panel = self._panel(4 * PANEL if self.drifting else PANEL)
         share = np.count_nonzero(panel["surprise"] >= SURPRISING) / max(
@@ -59,27 +57,25 @@ class Witnesses(msgspec.Struct):
 
     def _panel(self, size: int) -> np.ndarray:
         latest = np.argpartition(self.heard, -size)[-size:]
-        return self.records[latest[self.heard[latest] >= 0]]
+        return self.strays[latest[self.heard[latest] >= 0]]
 
-    def recalibrate(self, records: np.ndarray) -> np.ndarray:
-        """In drift, only rows well beyond the witnesses' own are surprising."""
-        if not self.drifting:
-            return records["surprise"]
-        limit = 1.3 * max(np.quantile(self._panel(4 * PANEL)["reach"], 0.97), 1)
-        return np.where(records["reach"] > limit, MOST_SURPRISE, 0.4)
+    def recalibrate(self, strays: np.ndarray) -> None:
+        """In drift, only rows well beyond the witnesses' own stay surprising."""
+        if self.drifting:
+            limit = 1.3 * max(np.quantile(self._panel(4 * PANEL)["reach"], 0.97), 1)
+            strays["surprise"] = np.where(strays["reach"] > limit, MOST_SURPRISE, 0.0)
 
     def follow(self, pattern: Pattern) -> bool:
         """Whether the latest witnesses stray as this pattern does."""
-        return bool(np.mean(pattern.gains(Sample.of(self._panel(PANEL))) > 0) > 0.25)
+        return bool(np.mean(likeness(self._panel(PANEL), pattern.directions) > 0) > 0.25)
 
-    def excuse(self, pattern: Pattern, straying: Container[int]) -> bool:
+    def excuse(self, pattern: Pattern, accused: np.ndarray) -> bool:
         """Whether the pattern is a kind of input that ordinary accounts send, or may be drift."""
-        seated = np.flatnonzero(self.heard >= 0)
-        fits = pattern.gains(Sample.of(self.records[seated])) > 0.8
-        if np.count_nonzero(fits) < 2:
-            return False
-        since = fits[self.heard[seated] >= pattern.born]
+        seated = (self.heard >= 0) & ~accused[self.accounts]
+        alike = likeness(self.strays, pattern.directions)
+        since = alike[seated & (self.heard >= pattern.born)] > 0.5
         if not self.drifting and np.count_nonzero(since) >= max(2, 0.3 * len(since)):
             return True
-        outsiders = sum(at not in pattern.members for at in self.accounts[seated[fits]].tolist())
-        return outsiders > 2 + COMMONPLACE * len(seated)
+        typical = self.accounts[seated & (alike > pattern.typical)].tolist()
+        outsiders = sum(account not in pattern.members for account in typical)
+        return bool(outsiders > 2 + COMMONPLACE * np.count_nonzero(seated))

@@ -14,4 +14,4 @@ class Fingerprinter:
 
     def traits(self, prepared: np.ndarray, encoded: np.ndarray, coords: np.ndarray) -> np.ndarray:
         """One record of `Baseline.trait_dtype` a row."""
-        return self._lens.traits(self._secret, encoded, coords)
+        return self._lens.traits(self._secret, prepared, encoded, coords)

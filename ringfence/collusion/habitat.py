@@ -1,7 +1,5 @@
 """Where honest rows live: how surprising a row is, and in which direction it strays."""
 
-from typing import NamedTuple
-
 import msgspec
 import numpy as np
 
@@ -14,11 +12,15 @@ LEVELS = np.linspace(0, MOST_SURPRISE, 15)
 TAIL = 8.0  # degrees of freedom of each region's t distribution
 
 
-class Strays(NamedTuple):
-    region: np.ndarray
-    surprise: np.ndarray  # -log10 of the share of honest rows that are as far out
-    reach: np.ndarray  # how far out, without bound; 1 is the most surprising
-    heading: np.ndarray  # for honest rows, standard normal along any fixed direction
+def stray_dtype(width: int) -> np.dtype:
+    return np.dtype(
+        [
+            ("heading", "f4", (width,)),  # for honest rows, standard normal along any direction
+            ("surprise", "f4"),  # -log10 of the share of honest rows that are as far out
+            ("reach", "f4"),  # how far out, without bound; 1 is the most surprising
+            ("region", "i4"),
+        ]
+    )
 
 
 class _Regions(msgspec.Struct, frozen=True, eq=False):
@@ -62,9 +64,12 @@ class Habitat(msgspec.Struct, frozen=True, eq=False):
     usual: np.ndarray  # radius, by region: a shop that sells the varied kind is not surprising
     radii: np.ndarray  # at each of `LEVELS`
     strangeness: np.ndarray  # likewise
+    gauges: np.ndarray  # likewise
 
     @classmethod
-    def fit(cls, coords: np.ndarray, strangeness: np.ndarray, origin: np.ndarray) -> "Habitat":
+    def fit(
+        cls, coords: np.ndarray, strangeness: np.ndarray, gauge: np.ndarray, origin: np.ndarray
+    ) -> "Habitat":
         """Rows with the same `origin` are versions of one reference row."""
         points = np.ascontiguousarray(coords[:, :-1])
         count = int(np.clip((origin.max() + 1) // (2 * points.shape[1] + 20), 1, MAX_REGIONS))
@@ -89,18 +94,28 @@ class Habitat(msgspec.Struct, frozen=True, eq=False):
         )
         # The space has seen these rows, so only its own limit says how strange fresh ones get.
         strange = np.maximum(_quantiles(strangeness), 1 + 0.1 * (LEVELS - 2.5))
-        return cls(regions, usual.astype(np.float32), _quantiles(radius / usual[region]), strange)
+        gauges = (
+            _quantiles(gauge - gauge.min()) + gauge.min() + 0.3 * np.maximum(LEVELS - 2, 0) + 1e-3
+        )
+        return cls(
+            regions, usual.astype(np.float32), _quantiles(radius / usual[region]), strange, gauges
+        )
 
-    def assess(self, coords: np.ndarray, strangeness: np.ndarray) -> Strays:
+    def assess(self, coords: np.ndarray, strangeness: np.ndarray, gauge: np.ndarray) -> np.ndarray:
+        """One record of `stray_dtype` a row."""
         region, white, radius = self.regions.locate(coords[:, :-1])
         relative = radius / self.usual[region]
-        strange = np.interp(strangeness, self.strangeness, LEVELS)
-        surprise = np.maximum(np.interp(relative, self.radii, LEVELS), strange - 0.3)
-        reach = np.maximum(relative / self.radii[-1], strangeness / self.strangeness[-1])
-        heading = np.empty(coords.shape, np.float32)
+        # These two are not judged by region, so a narrow shop may score high on all its rows.
+        strange = np.interp(strangeness, self.strangeness, LEVELS) - 0.3
+        gauged = np.interp(gauge, self.gauges, LEVELS) * 1.3 - 1
+        surprise = np.maximum(np.interp(relative, self.radii, LEVELS), np.maximum(strange, gauged))
+        strays = np.empty(len(coords), stray_dtype(coords.shape[1]))
+        strays["region"], strays["surprise"] = region, surprise
+        strays["reach"] = np.maximum(relative / self.radii[-1], strangeness / self.strangeness[-1])
+        heading = strays["heading"]
         heading[:, :-1] = white * (white.shape[1] ** 0.5 / radius)[:, None]
         heading[:, -1] = np.maximum(surprise - 1, 0) * 1.2  # noise strays in no fixed direction
-        return Strays(region, surprise, reach, heading)
+        return strays
 
 
 def _quantiles(scores: np.ndarray) -> np.ndarray:

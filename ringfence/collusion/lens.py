@@ -6,7 +6,9 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from ringfence.collusion.marks import Marker
 from ringfence.monitor.geometry import cluster
+from ringfence.monitor.space import GAUGE_SCALE
 
 MAX_DIMS = 48
 MAX_CELLS = 32
@@ -17,6 +19,7 @@ FARTHEST = 1e3  # in units; fits a float16
 class Secret(NamedTuple):
     sketch: np.ndarray
     multipliers: np.ndarray
+    marks: np.ndarray
 
 
 class Lens(msgspec.Struct, frozen=True, dict=True, eq=False):
@@ -32,9 +35,10 @@ class Lens(msgspec.Struct, frozen=True, dict=True, eq=False):
     sketch_weight: float
     cells: np.ndarray  # centres of regions, in coordinates
     usual: np.ndarray  # each encoded column's most common value
+    marker: Marker
 
     @classmethod
-    def fit(cls, encoded: np.ndarray, coords: np.ndarray) -> "Lens":
+    def fit(cls, encoded: np.ndarray, coords: np.ndarray, marker: Marker) -> "Lens":
         inner = coords[:, :-1]
         seen, whole = float(inner.var(0).sum()), float(encoded.var(0).sum())
         weight = 0.5 * max(0.0, 1 - seen / whole) if whole else 0.0
@@ -42,12 +46,15 @@ class Lens(msgspec.Struct, frozen=True, dict=True, eq=False):
         scale = 1 / (np.sqrt(2 * (seen + weight * whole)) or 1.0)
         cells, _ = cluster(inner[:5_000], int(np.clip(len(inner) // ROWS_A_CELL, 1, MAX_CELLS)))
         sketch_weight = float(np.sqrt(weight / dims) * scale)
-        return cls(dims, encoded.mean(0), float(scale), sketch_weight, cells, _modes(encoded[:256]))
+        return cls(
+            dims, encoded.mean(0), float(scale), sketch_weight, cells, _modes(encoded[:256]), marker
+        )
 
     @cached_property
     def dtype(self) -> np.dtype:
+        point, marks = ("point", "<f2", (self.dims,)), ("marks", "u1", (len(self.marker.columns),))
         return np.dtype(
-            [("digest", "<u8"), ("point", "<f2", (self.dims,)), ("plain", "<u2"), ("cell", "u1")]
+            [("digest", "<u8"), point, marks, ("gauge", "<f2"), ("plain", "<u2"), ("cell", "u1")]
         )
 
     @cached_property
@@ -58,9 +65,15 @@ class Lens(msgspec.Struct, frozen=True, dict=True, eq=False):
         # The raw stream of a bit generator is stable across numpy's versions.
         raw = generator.bit_generator.random_raw((len(self.centre), self.dims + 1))
         signs = (raw[:, 1:] & 1).astype(np.float32) * 2 - 1
-        return Secret(signs * np.float32(self.sketch_weight), raw[:, 0] | np.uint64(1))
+        return Secret(
+            signs * np.float32(self.sketch_weight),
+            raw[:, 0] | np.uint64(1),
+            self.marker.draw(generator),
+        )
 
-    def traits(self, secret: Secret, encoded: np.ndarray, coords: np.ndarray) -> np.ndarray:
+    def traits(
+        self, secret: Secret, prepared: np.ndarray, encoded: np.ndarray, coords: np.ndarray
+    ) -> np.ndarray:
         inner = coords[:, :-1]
         points = (encoded - self.centre) @ secret.sketch
         points[:, : inner.shape[1]] += inner * self.scale
@@ -68,9 +81,17 @@ class Lens(msgspec.Struct, frozen=True, dict=True, eq=False):
         traits = np.empty(len(encoded), self.dtype)
         traits["digest"] = np.einsum("ij,j->i", encoded.view(np.uint32), secret.multipliers)
         traits["point"] = np.minimum(np.maximum(points, -FARTHEST), FARTHEST)
+        traits["gauge"] = gauge_of(encoded)
         traits["plain"] = (encoded == self.usual).sum(1, dtype=np.uint16)
         traits["cell"] = (inner @ planes - offsets).argmax(1)
+        if len(secret.marks):
+            traits["marks"] = self.marker.marks(secret.marks, prepared)
         return traits
+
+
+def gauge_of(encoded: np.ndarray) -> np.ndarray:
+    """The encoder's own measure of oddness, such as how rare a text's words are."""
+    return np.minimum(encoded[:, -1] / GAUGE_SCALE, FARTHEST)
 
 
 def _modes(rows: np.ndarray) -> np.ndarray:

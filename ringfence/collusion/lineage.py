@@ -1,7 +1,5 @@
 """Families of rows that descend from one input."""
 
-from typing import NamedTuple
-
 import msgspec
 import numpy as np
 
@@ -9,12 +7,13 @@ from ringfence.collusion.columns import grown
 from ringfence.collusion.docket import Rows
 from ringfence.collusion.neighbours import MEMORY
 
-SHRINKS, STALLS = 0.62, 0.8  # ratios of squared steps: 0.25 for halved numbers, 0.5 for words
+# Ratios of squared steps. Halving gives 0.25 for numbers and 0.5 for words.
+JUMPS, SHRINKS, STALLS = 0.06, 0.62, 0.85
 HAMMERED = 64  # rows between copies of one input, on average
 AVERAGED = 16
 
 
-class Hit(NamedTuple):
+class Hit(msgspec.Struct, gc=False):
     """A row that resembles an earlier one, its parent."""
 
     row: int
@@ -24,13 +23,15 @@ class Hit(NamedTuple):
     parent: int
     owner: int  # of the parent
     square: float
+    recycled: bool
     chance: float
 
 
 class Lineage(msgspec.Struct, array_like=True, gc=False):
     root: int
     founder: int
-    last: int
+    last: int  # row
+    latest: int  # its account
     senders: list[int]  # the latest different ones
     size: int = 1
     visitors: int = 0  # accounts that entered it
@@ -68,7 +69,7 @@ class Lineage(msgspec.Struct, array_like=True, gc=False):
     def leads_away(self, hit: Hit, points: np.ndarray) -> bool:
         """Augmentation walks away from its origin, and a flood stays put."""
         gap = points[hit.row % MEMORY] - points[self.root % MEMORY]
-        return bool(gap @ gap > 1.7 * hit.square)
+        return hit.recycled or bool(gap @ gap > 1.7 * hit.square)
 
 
 class Lineages(msgspec.Struct):
@@ -99,14 +100,25 @@ class Lineages(msgspec.Struct):
         root = self.roots[slot] = self.roots[above]
         lineage = self.by_root.get(root)
         if lineage is None:
-            lineage = self.by_root[root] = Lineage(root, hit.owner, hit.row, [hit.owner])
-        lineage.last = hit.row
-        lineage.size += 1
+            lineage = self.by_root[root] = Lineage(
+                root, hit.owner, hit.parent, hit.owner, [hit.owner]
+            )
         before, run = self.steps[above], self.runs[above]
-        if hit.square < SHRINKS * before and (hit.square or run):
+        if lineage.latest == hit.account and hit.account == hit.owner:
+            before = min(before, self.steps[lineage.last % MEMORY])
+        lineage.last, lineage.latest = hit.row, hit.account
+        lineage.size += 1
+        if not hit.square:
+            self.runs[slot] = run
+            return lineage, 0.6 if before and run else 0.0
+        if JUMPS * before < hit.square < SHRINKS * before:
             self.runs[slot] = run + 1
-            return lineage, (0.0, 0.6, 1.0)[min(run, 2)]
-        return lineage, -1.0 if hit.square > STALLS * before > 0 and run < 3 else 0.0
+            return lineage, (0.0, 0.7, 1.0)[min(run, 2)]
+        self.runs[slot] = run if run > 2 or hit.square < STALLS * before else 0
+        return lineage, -0.7 if hit.square > STALLS * before > 0 and run < 3 else 0.0
+
+    def continues_search(self, hit: Hit) -> bool:
+        return self.runs[hit.parent % MEMORY] >= 2 and hit.square <= self.steps[hit.parent % MEMORY]
 
     def may_be_held(self, row: int) -> bool:
         lineage = self.by_root.get(self.roots[row % MEMORY])
@@ -126,7 +138,7 @@ class Lineages(msgspec.Struct):
         A ring may jitter public inputs, which honest callers then send as they are. Such a row has
         far more of its columns' usual values, or lies in the very middle.
         """
-        if not hit.square:
+        if not hit.square or hit.recycled:
             return False
         plain, parents = self.plain.item(hit.row % MEMORY), self.plain.item(hit.parent % MEMORY)
         if plain - parents > 2.5 * (plain / 2 + 1) ** 0.5 and plain > 1.4 * parents:

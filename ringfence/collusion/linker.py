@@ -73,9 +73,9 @@ class Linker:
         ordinal, coords = count_in(watch.sent, accounts), queries.coords[part]
         rows = Rows(watch.rows, queries.ts[part], accounts, ordinal, coords, queries.traits[part])
         watch.rows += len(accounts)
-        leads, repeated = watch.overlap.sift(rows, baseline, docket)
-        strays = baseline.habitat.assess(coords, space.strangeness(coords))
-        leads += watch.deviation.sift(rows, strays, repeated, baseline, docket)
+        leads, copied = watch.overlap.sift(rows, baseline, docket)
+        strays = baseline.habitat.assess(coords, space.strangeness(coords), rows.traits["gauge"])
+        leads += watch.deviation.sift(rows, strays, copied, baseline, docket)
         leads += self._state.timing.sift(rows, docket)
         leads.sort(key=itemgetter(0))
         for _, follow, details in leads:

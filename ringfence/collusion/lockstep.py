@@ -21,6 +21,7 @@ CLOCKS = ((60.0, 6.0), (300.0, 35.0), (900.0, 90.0), (3_600.0, 320.0))
 class Lockstep(msgspec.Struct):
     wakes: dict[int, list[float]] = {}
     crowds: dict[int, int] = {}  # slot -> wakes
+    returns: int = 0  # wakes that were not an account's first
     usual: float = 1.0  # wakes a slot
     index: dict[int, dict[int, list[int]]] = {}  # slot -> an earlier slot -> who woke in both
 
@@ -33,9 +34,10 @@ class Lockstep(msgspec.Struct):
         if wakes is None:
             self.wakes[account] = [ts]
             return
+        self.returns += 1
         wakes.append(ts)
         del wakes[:-REMEMBERED]
-        if len(wakes) < LEAST_MATCHES or _periodic(wakes[-LEAST_MATCHES:]):
+        if len(wakes) < LEAST_MATCHES:
             return
         index, peers = self.index.setdefault(slot, {}), set()
         for before in wakes[-3:-1]:
@@ -44,7 +46,8 @@ class Lockstep(msgspec.Struct):
             bucket.append(account)
             del bucket[:-BUCKET]
         peers.discard(account)
-        if peers:
+        # A coalition's member is compared only now and then, which is enough for merges.
+        if peers and not (self.returns % 4 and docket.coalition_of(account)):
             self._compare(docket, account, sorted(peers), ts)
 
     def _open(self, slot: int) -> None:
@@ -89,8 +92,12 @@ class Lockstep(msgspec.Struct):
         start = matches[0][0] - TOGETHER
         rate = sum(moment >= start for moment in theirs) / (mine[-1] - start)
         evidence = -0.4 * (sum(moment >= start for moment in mine) - len(matches))
+        before = -math.inf
         for moment, lag in matches:
-            evidence -= math.log10(min(4 * max(lag, 15) * rate * self._crowding(moment), 1))
+            # Two people who once overlap keep overlapping for a while.
+            local = max(rate * self._crowding(moment), 1 / (moment - before))
+            evidence -= math.log10(min(4 * max(lag, 15) * local, 1))
+            before = moment
         return evidence, len(matches)
 
     def _crowding(self, moment: float) -> float:

@@ -7,8 +7,9 @@ import numpy as np
 
 from ringfence.collusion.baseline import Baseline
 from ringfence.collusion.closeness import bin_of
-from ringfence.collusion.columns import earlier, grown, not_earlier
+from ringfence.collusion.columns import grown, not_earlier, swap_latest
 from ringfence.collusion.docket import Rows
+from ringfence.collusion.marks import Fashions, MarkIndex
 
 BATCH = 256
 RECENT = 512  # rows that are all compared; older ones are found by their hashes
@@ -25,6 +26,7 @@ class Match(NamedTuple):
     account: np.ndarray
     chance: np.ndarray  # that an unrelated row would be as near and as recent
     square: np.ndarray  # of the distance; 0 only for identical inputs
+    recycled: np.ndarray  # bool: it is their exact values that match, more than their positions
 
 
 class Neighbours(msgspec.Struct):
@@ -35,13 +37,19 @@ class Neighbours(msgspec.Struct):
     ticks: np.ndarray  # rows so far in each cell
     table: np.ndarray  # bucket -> slot; a stale entry costs one useless comparison
     latest: np.ndarray  # account -> slot
+    marks: MarkIndex
+    fashions: Fashions
 
     @classmethod
     def empty(cls, baseline: Baseline) -> "Neighbours":
         points = np.zeros((0, baseline.lens.dims), np.float32)
         ticks = np.zeros(len(baseline.lens.cells), np.int64)
         table, latest = np.zeros(1 << TABLE_BITS, np.int32), np.zeros(0, np.int32)
-        return cls(points, np.zeros(0, _FACTS), ticks, table, latest)
+        marker = baseline.lens.marker
+        fashions = Fashions(np.zeros(256 * len(marker.columns), np.float32))
+        return cls(
+            points, np.zeros(0, _FACTS), ticks, table, latest, MarkIndex.empty(marker), fashions
+        )
 
     def add(self, rows: Rows, baseline: Baseline) -> tuple[Match, Match]:
         """Remember `rows`, which must not straddle a multiple of `BATCH`.
@@ -62,7 +70,7 @@ class Neighbours(msgspec.Struct):
         new["digest"], new["account"], new["cell"] = digests, rows.accounts, cells
         new["tick"] = ticks[places, cells]
 
-        slots = self._candidates(rows, points, baseline)
+        slots, recycled = self._candidates(rows, points, baseline)
         facts = self.facts.take(slots)
         gaps = self.points.take(slots, axis=0)
         gaps -= points[:, None]
@@ -74,6 +82,8 @@ class Neighbours(msgspec.Struct):
         between = ticks[places[:, None], facts["cell"]] - facts["tick"] - (facts["cell"] == cell)
         chances = np.where(differ, closeness.near[cell, bin_of(squares)], closeness.same[cell])
         chances = chances * (between + 0.5) / closeness.shares[facts["cell"]]
+        by_values = recycled < chances[:, -1]
+        np.minimum(chances[:, -1], recycled, out=chances[:, -1])
         ages = (start + places[:, None] - slots) % MEMORY
         unusable = (ages == 0) | (ages > MEMORY - BATCH)
         own = facts["account"] == rows.accounts[:, None]
@@ -82,7 +92,10 @@ class Neighbours(msgspec.Struct):
             pick = places, np.where(excluded, np.inf, ranks).argmin(1)
             none = np.where(excluded[pick], np.inf, 0)
             row = rows.first + places - ages[pick]
-            return Match(row, facts["account"][pick], chances[pick] + none, squares[pick] + none)
+            valued = by_values & (pick[1] == slots.shape[1] - 1)
+            return Match(
+                row, facts["account"][pick], chances[pick] + none, squares[pick] + none, valued
+            )
 
         copies_first = np.where(differ | (chances > 1), chances, -1)
         return best(squares, unusable | ~own), best(copies_first, unusable | own)
@@ -93,7 +106,10 @@ class Neighbours(msgspec.Struct):
         closeness = baseline.closeness
         return float(closeness.near[cell, bin_of(gap @ gap)] + closeness.same[cell])
 
-    def _candidates(self, rows: Rows, points: np.ndarray, baseline: Baseline) -> np.ndarray:
+    def _candidates(
+        self, rows: Rows, points: np.ndarray, baseline: Baseline
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Slots to compare with, and the chance of sharing so many values with the last."""
         start, accounts = rows.first % MEMORY, rows.accounts
         hashes = baseline.grids.hash(points)
         digests = rows.traits["digest"][:, None]
@@ -102,8 +118,21 @@ class Neighbours(msgspec.Struct):
         keys = np.concatenate([hashes, digests, hashes[:, :1] + salt, digests + salt], axis=1)
         buckets = (keys * _GOLDEN >> np.uint64(64 - TABLE_BITS)).view(np.int64)
         self.latest = grown(self.latest, int(accounts.max()) + 1)
-        found = [_swap(self.table, buckets, start), _swap(self.latest, accounts[:, None], start)]
-        return np.concatenate([*found, self._nearest_recent(rows.first, points)], axis=1)
+        previous = swap_latest(self.latest, accounts[:, None], start)
+        found = [
+            swap_latest(self.table, buckets, start),
+            previous,
+            self._nearest_recent(rows.first, points),
+        ]
+        recycled = np.full(len(points), np.inf)
+        if (marks := rows.traits["marks"]).size:
+            ages, shared = self.marks.add(rows.first, self.fashions.strip(marks))
+            found.append((start + np.arange(len(ages)) - ages)[:, None] % MEMORY)
+            # Values that an account always sends are its own, whoever has copied them since.
+            habitual = self.marks.shared_with(marks, previous[:, 0])
+            novel = shared > habitual * (rows.ordinal > 0) * 1.3
+            recycled[novel] = (baseline.lens.marker.chances[shared] * ages)[novel]
+        return np.concatenate(found, axis=1), recycled
 
     def _nearest_recent(self, first: int, points: np.ndarray) -> np.ndarray:
         count = len(points)
@@ -113,15 +142,3 @@ class Neighbours(msgspec.Struct):
         scores -= np.einsum("ij,ij->i", recent, recent) / 2
         scores[:, -count:] += _NOT_EARLIER[:count, :count]
         return slots[scores.argmax(1), None]
-
-
-def _swap(table: np.ndarray, buckets: np.ndarray, start: int) -> np.ndarray:
-    """Put each row's slot in its buckets, and return the slots that it displaces."""
-    count, width = buckets.shape
-    flat = buckets.ravel()
-    displaced = table[flat]
-    if count > 1:
-        before = earlier(flat)
-        displaced = np.where(before < 0, displaced, start + before // width)
-    table[flat] = np.arange(start, start + count).repeat(width)
-    return displaced.reshape(count, width)

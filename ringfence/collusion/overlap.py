@@ -16,17 +16,21 @@ from ringfence.collusion.docket import PROOF, WORTH_FILING, Docket, Lead, Rows
 from ringfence.collusion.lineage import Hit, Lineage, Lineages
 from ringfence.collusion.neighbours import Neighbours
 from ringfence.collusion.population import Population
+from ringfence.collusion.stride import Stride, Striders
 from ringfence_schemas.decisions import Evidence
 
 NOTABLE = 0.03  # the chance below which a resemblance is looked into
 NOTABLE_TO_ACCUSED = 0.3
 CERTAIN = 1e-4
 DRAIN = 0.22  # what each unremarkable row takes back
-NEAR_MOST = 2.4  # so it takes three lineages, unless a ring already holds one
-COPY_MOST = 0.9  # or seven identical inputs, which is more than a tutorial has
+# One lineage is never proof, unless a ring already holds it.
+NEAR_MOST, CROWD_MOST = 2.5, 3.5  # for the first to enter it, and for later ones
+COPY_MOST = 0.9  # so it takes more identical inputs than a tutorial has
 TELLING = 1.5  # a gain that shows whom the account works with
+CROWD = 4
 SUPPORT_MOST = 4.2
 SEARCH_STEP = 1.3
+MUCH_TRAFFIC = 0.2
 REMEMBERED = 48
 ENOUGH_FILINGS = 4
 MAX_CASES = 200_000
@@ -49,6 +53,7 @@ class _Case(msgspec.Struct, array_like=True, gc=False):
     lineages: list[int] = []
     partners: list[int] = []
     filed: int = 0
+    stride: Stride | None = None
 
     def advance(self, ordinal: int) -> None:
         idle = DRAIN * max(ordinal - self.ordinal - 1, 0)
@@ -66,20 +71,23 @@ class Overlap(msgspec.Struct):
     population: Population = msgspec.field(default_factory=Population)
     cases: dict[int, _Case] = {}
     searchers: list[int] = []
+    striders: Striders = msgspec.field(default_factory=Striders)
 
     def sift(self, rows: Rows, baseline: Baseline, docket: Docket) -> tuple[list[Lead], np.ndarray]:
         """Also returns which rows are copies beyond doubt."""
         own, other = self.neighbours.add(rows, baseline)
         from_own = (own.chance < 4 * NOTABLE) & (own.square <= 2 * other.square) | (own.square == 0)
-        chance = self.population.calibrate(rows, other, from_own, docket.accused)
+        chance = self.population.calibrate(rows, other, from_own, own.square > 0, docket.accused)
         self.lineages.open(rows, np.minimum(own.square, other.square))
         notable = np.where(docket.accused[other.account], NOTABLE_TO_ACCUSED, NOTABLE)
         at = np.flatnonzero(from_own | (chance < notable))
-        parent, owner, _, square = (
+        parent, owner, _, square, recycled = (
             np.where(from_own, mine, theirs)[at] for mine, theirs in zip(own, other, strict=True)
         )
         columns = rows.first + at, rows.accounts[at], rows.ordinal[at], rows.ts[at]
-        hits = map(Hit, *(c.tolist() for c in (*columns, parent, owner, square, chance[at])))
+        hits = map(
+            Hit, *(c.tolist() for c in (*columns, parent, owner, square, recycled, chance[at]))
+        )
         weigh = partial(self._weigh, docket, baseline)
         leads: list[Lead] = list(zip(at.tolist(), repeat(weigh), zip(hits)))
         return leads, (np.minimum(own.chance, chance) < CERTAIN) | (own.square == 0)
@@ -101,10 +109,28 @@ class Overlap(msgspec.Struct):
         if foreign and not own and lineage.root not in case.lineages:
             case.lineages = [*case.lineages[-REMEMBERED:], lineage.root]
             self._enter(docket, baseline, case, lineage, hit)
-        elif foreign and hit.square and lineage.visitors >= 4 and not lineage.public:
+        elif (
+            foreign
+            and hit.square
+            and lineage.visitors >= CROWD
+            and not (lineage.public or hit.recycled)
+        ):
             case.support = min(case.support + 1, SUPPORT_MOST)
         if case.score + case.support + case.search >= WORTH_FILING:
             self._judge(docket, case, hit)
+        if hit.square and self.population.varied.share > MUCH_TRAFFIC:
+            self._judge_stride(docket, case, hit)
+
+    def _judge_stride(self, docket: Docket, case: _Case, hit: Hit) -> None:
+        if hit.account != hit.owner and hit.chance > CERTAIN:
+            return
+        stride = case.stride = case.stride or Stride()
+        stride.add(hit.ordinal, hit.square)
+        if peers := self.striders.peers(hit.account, stride):
+            summary = "Nearly all their inputs vary an earlier one, in steps of the same size."
+            self._file(
+                docket, case, hit, peers, Evidence("overlap", summary, stride.strength), None
+            )
 
     def _open(self, hit: Hit) -> _Case:
         if len(self.cases) >= MAX_CASES:
@@ -116,7 +142,7 @@ class Overlap(msgspec.Struct):
         self, docket: Docket, baseline: Baseline, case: _Case, lineage: Lineage, hit: Hit
     ) -> None:
         """Weigh an account's first row in a lineage."""
-        senders, points = lineage.senders, self.neighbours.points
+        points = self.neighbours.points
         held = self.lineages.hold(lineage, docket.accused)
         lineage.admit(hit)
         if self.lineages.is_original(lineage, hit, points):
@@ -127,19 +153,20 @@ class Overlap(msgspec.Struct):
             inside = self.neighbours.chance_within(hit.row, lineage.centre, baseline)
             chance = min(chance, inside * self.lineages.held * self.population.inflation)
         lineage.average(hit, points)
-        if hit.square and not lineage.public:
-            gain = min(
-                decades(chance), PROOF + 1 if held else NEAR_MOST, self.population.near_limit
-            )
+        if (hit.square or self.lineages.continues_search(hit)) and not lineage.public:
+            most = PROOF + 1 if held else CROWD_MOST if lineage.visitors > 1 else NEAR_MOST
+            crowded = lineage.visitors - lineage.copiers >= CROWD
+            gain = min(decades(chance), most if crowded else min(most, self.population.near_limit))
             case.near += 1
-            case.outward += gain > 0.5 and lineage.leads_away(hit, points)
+            case.outward += case.score + gain > NEAR_MOST and lineage.leads_away(hit, points)
         else:
             limit = COPY_MOST if lineage.hammered(hit.row) else self.population.copy_limit
             gain = min(decades(chance), limit, 1.25 * COPY_MOST if held else COPY_MOST)
+            gain *= lineage.visitors >= 2  # two callers may well want the same thing
             case.copies += 1
         case.score = max(case.score + max(gain, -DRAIN), 0.0)
-        if gain >= TELLING or (gain > 0.5 and lineage.visitors >= 4):
-            case.partners = [*case.partners[-4:], *senders[-1:], hit.owner]
+        if gain >= TELLING or (gain > 0.5 and lineage.visitors >= CROWD):
+            case.partners = [*case.partners[-5:], hit.owner]
 
     def _judge(self, docket: Docket, case: _Case, hit: Hit) -> None:
         # The longer an account has been watched, the more chances chance has had.
@@ -148,10 +175,10 @@ class Overlap(msgspec.Struct):
         if case.near and case.score >= TELLING:
             strength += case.support + case.search
         summary = (
-            f"One account sent {case.near} near-copies and {case.copies} exact copies"
-            f" of other accounts' inputs within its first {hit.ordinal + 1:,} queries."
+            f"They send variations of each other's inputs: one sent {case.near} near-copies and"
+            f" {case.copies} exact copies in {hit.ordinal + 1:,} queries."
         )
-        family = "augmentation" if 3 * case.outward > case.near else "flooding"
+        family = "augmentation" if 2.5 * case.outward > case.near else "flooding"
         if case.search > 2 * SEARCH_STEP:
             family = "boundary search"
         if case.search - patience >= PROOF:
@@ -160,5 +187,16 @@ class Overlap(msgspec.Struct):
             if hit.account not in self.searchers:
                 self.searchers = [*self.searchers[-2:], hit.account]
         evidence = Evidence("overlap", summary, round(strength, 1))
+        self._file(docket, case, hit, partners, evidence, family)
+
+    def _file(
+        self,
+        docket: Docket,
+        case: _Case,
+        hit: Hit,
+        partners: list[int],
+        evidence: Evidence,
+        family: str | None,
+    ) -> None:
         if docket.file(hit.account, partners, evidence, hit.ts, self.model, family):
             case.filed += bool(docket.coalition_of(hit.account))

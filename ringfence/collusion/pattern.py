@@ -1,116 +1,85 @@
 """A way of straying from the reference, learned from the accounts that share it."""
 
-from typing import NamedTuple
-
 import msgspec
 import numpy as np
 
-from ringfence.collusion.habitat import Strays
-
 PRIOR_ROWS = 3.0  # a region with few rows borrows the pattern's overall direction
 TEACHERS = 200  # accounts after which the direction is known
-ALIGNED = 1.3  # standard deviations along the pattern at which a row starts to count against
+ALIGNED = 1.3  # standard deviations along the pattern at which a row starts to count
 ROW_MOST, FAR_ROW_MOST = 1.3, 2.2
 OWN_WAY = 0.3  # the share of an account's straying that may be peculiar to it
+ALIKE = 0.3  # the squared gap between two mean headings, as a share of their squared length
 
 
-class Sample(NamedTuple):
-    """Some rows, in columns."""
+def likeness(strays: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """Decades of evidence in each row, for one pattern's `directions` or a stack of them."""
+    along = np.vecdot(directions.take(strays["region"], axis=-2), strays["heading"])
+    return 0.5 * along + (0.7 * strays["surprise"] - (0.7 * 0.9 + 0.5 * ALIGNED))
 
-    region: np.ndarray
-    surprise: np.ndarray
-    heading: np.ndarray
 
-    @staticmethod
-    def dtype(width: int) -> np.dtype:
-        return np.dtype(
-            [("heading", "f4", (width,)), ("surprise", "f4"), ("reach", "f4"), ("region", "i4")]
-        )
-
-    @classmethod
-    def records(cls, strays: Strays) -> np.ndarray:
-        records = np.empty(len(strays.region), cls.dtype(strays.heading.shape[1]))
-        for name, column in zip(strays._fields, strays, strict=True):
-            records[name] = column
-        return records
-
-    @classmethod
-    def of(cls, records: np.ndarray) -> "Sample":
-        return cls(records["region"], records["surprise"], records["heading"])
+def gains(strays: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """No one row proves much, because rare kinds of honest input exist."""
+    most = np.where(strays["surprise"] > 3, FAR_ROW_MOST, ROW_MOST)
+    return np.minimum(likeness(strays, directions), most)
 
 
 class Pattern(msgspec.Struct, eq=False):
-    born: int
+    born: int  # row numbers
     taught: int
     sums: np.ndarray  # of headings, by region
     directions: np.ndarray
     mean: np.ndarray
     rows: int = 0
+    typical: float = 0.0  # the likeness of a member's row
     members: dict[int, float] = {}  # account -> its evidence
-    unfiled: list[int] = []
+    waiting: list[int] = []  # members that are not yet accused
     accused: list[int] = []
+    examined: int = -1  # the batch in which the witnesses were last asked about it
+    excused: bool = False
 
     @classmethod
-    def found(cls, account: int, sample: Sample, row: int, regions: int) -> "Pattern":
-        blank = np.zeros((regions, sample.heading.shape[1]), np.float32)
+    def found(cls, account: int, strays: np.ndarray, row: int, regions: int) -> "Pattern":
+        blank = np.zeros((regions, strays["heading"].shape[1]), np.float32)
         pattern = cls(row, row, blank, blank, blank[0])
-        pattern.teach(account, sample, 0.0, row)
+        pattern.teach(account, strays, 0.0, row)
         return pattern
 
-    @property
-    def size(self) -> int:
-        return len(self.members)
-
-    @property
-    def latest(self) -> list[int]:
-        return self.accused[-3:]
-
     def worth(self, row: int) -> float:
-        return self.size**2 / (row - self.taught + 1_000)
+        return len(self.members) ** 2 / (row - self.taught + 1_000)
 
-    def gains(self, sample: Sample) -> np.ndarray:
-        """Decades of evidence in each row. No one row proves much: rare kinds of input exist."""
-        along = np.vecdot(sample.heading, self.directions[sample.region])
-        gains = 0.7 * (sample.surprise - 0.9) + 0.5 * (along - ALIGNED)
-        return np.minimum(gains, np.where(sample.surprise > 3, FAR_ROW_MOST, ROW_MOST))
+    def explains(self, account: int, strays: np.ndarray) -> bool:
+        """False for an account with a bias of its own, and for a founder that is still alone."""
+        if len(self.members) == 1 and account in self.members:
+            return False
+        count, headings = len(strays), strays["heading"]
+        mean = headings.sum(0) / count
+        scatter = (np.vecdot(headings, headings).sum() - count * (mean @ mean)) / (count - 1)
+        gap = mean - self.mean
+        return bool(gap @ gap - 3 * scatter * (1 / count + 1 / self.rows) <= OWN_WAY * len(gap))
 
-    def weigh(self, sample: Sample, account: int) -> float:
-        if self.size == 1 and account in self.members:
-            return 0.0
-        count, mean = len(sample.region), sample.heading.mean(0)
-        gap, width = mean - self.mean, len(mean)
-        scatter = (
-            float(np.vecdot(sample.heading, sample.heading).mean() - mean @ mean)
-            * count
-            / (count - 1)
-        )
-        noise = scatter * (1 / count + 1 / self.rows) * 3
-        if gap @ gap - noise > OWN_WAY * width:
-            return 0.0
-        return float(self.gains(sample)[::-1].cumsum().max())
+    def alignment(self, strays: np.ndarray) -> float:
+        return float(np.vecdot(self.directions[strays["region"]], strays["heading"]).sum())
 
-    def teach(self, account: int, sample: Sample, strength: float, row: int) -> None:
-        if account not in self.members and self.size < TEACHERS:
-            self.sums = self.sums.copy()
-            np.add.at(self.sums, sample.region, sample.heading)
-            self.rows += len(sample.region)
+    def teach(self, account: int, strays: np.ndarray, strength: float, row: int) -> None:
+        if account not in self.members and len(self.members) < TEACHERS:
+            if strength:
+                own = float(likeness(strays, self.directions).sum()) / len(strays)
+                self.typical += (own - self.typical) / len(self.members)
+            regions = np.arange(len(self.sums))[:, None] == strays["region"]
+            self.sums = self.sums + regions @ strays["heading"]
+            self.rows += len(strays)
             self.mean = self.sums.sum(0) / self.rows
             directions = self.sums + PRIOR_ROWS * self.mean
-            self.directions = directions / (np.linalg.norm(directions, axis=1)[:, None] + 1e-6)
+            lengths = np.sqrt(np.vecdot(directions, directions))
+            self.directions = directions / (lengths[:, None] + 1e-6)
         self.members[account], self.taught = strength, row
-        if strength and account not in self.unfiled:
-            self.unfiled = [*self.unfiled[-TEACHERS:], account]
+        if strength and account not in self.waiting:
+            self.waiting = [*self.waiting[-TEACHERS:], account]
 
-    def take_unfiled(self) -> list[tuple[int, float]]:
-        waiting, self.unfiled = self.unfiled, []
-        return [(account, self.members[account]) for account in waiting]
-
-    def filed(self, account: int) -> None:
-        if account not in self.latest:
-            self.accused.append(account)
-
-    def family(self, probes: list[tuple[str, np.ndarray]]) -> str:
-        """The family whose probes stray most like this pattern."""
-        gaps = {float((mean - self.mean) @ (mean - self.mean)): family for family, mean in probes}
-        like = min(gaps) < 0.25 * float(self.mean @ self.mean)
-        return gaps[min(gaps)] if like else "foreign data"
+    def family(self, families: list[str], probes: np.ndarray) -> str:
+        """The family whose probes stray most like this pattern. Unlike them all is foreign."""
+        gaps = probes - self.mean
+        squares = np.vecdot(gaps, gaps)
+        nearest = int(squares.argmin())
+        alike = squares[nearest] < ALIKE * (self.mean @ self.mean)
+        return families[nearest] if alike else "foreign data"

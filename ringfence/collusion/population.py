@@ -38,12 +38,13 @@ class Population(msgspec.Struct):
     inflation: float = LEAST_INFLATION
     settled_copies: _Rate = msgspec.field(default_factory=_Rate)
     all_copies: _Rate = msgspec.field(default_factory=_Rate)
+    varied: _Rate = msgspec.field(default_factory=_Rate)  # rows that vary their account's own
 
     @property
     def near_limit(self) -> float:
         """Where honest callers share inputs, a near-copy may be one of them from another device."""
         share = self.settled_copies.share
-        return -math.log10(share) - 0.5 if share > 0.03 else math.inf
+        return max(-math.log10(share) - 1, 0) if share > 0.03 else math.inf
 
     @property
     def copy_limit(self) -> float:
@@ -53,9 +54,12 @@ class Population(msgspec.Struct):
         return -math.log10(share + 1e-3) - 0.6
 
     def calibrate(
-        self, rows: Rows, match: Match, own: np.ndarray, accused: np.ndarray
+        self, rows: Rows, match: Match, own: np.ndarray, new: np.ndarray, accused: np.ndarray
     ) -> np.ndarray:
-        """Each match's chance, raised to what settled accounts show. Skips `own` rows."""
+        """Each match's chance, raised to what settled accounts show.
+
+        `own` rows resemble their own account's, and `new` ones repeat none of those exactly.
+        """
         self.blemished = grown(self.blemished, len(accused))
         chance = np.where(own, np.inf, match.chance)
         on_probation = rows.ordinal < PROBATION
@@ -65,6 +69,7 @@ class Population(msgspec.Struct):
         copies = (chance < 0.01) & (match.square == 0)
         self.settled_copies.add(copies, settled)
         self.all_copies.add(copies, free)
+        self.varied.add(own & new, np.ones(len(own), bool))
 
         reached = self.counts.cumsum()
         shares = (reached[:-1] - 2 * np.sqrt(reached[:-1])) / (reached[-1] + 100)

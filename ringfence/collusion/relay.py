@@ -15,7 +15,6 @@ STEADY = 0.35  # coefficient of variation
 RECENT = 48
 LEAST_CHAIN, CHAIN_PROOF = 5, 10.0
 SURE = 2.3  # decades in one handover, after which its account need not be seen to finish
-BYSTANDERS = 3
 
 
 class Activity(msgspec.Struct):
@@ -31,7 +30,6 @@ class _Stint(msgspec.Struct, array_like=True):
     account: int
     pace: float
     steady: bool
-    wakes_before: int  # by anyone, when its chain began
     handover: float = 0.0
     total: float = 0.0
     length: int = 1
@@ -44,15 +42,18 @@ class Relay(msgspec.Struct):
     arrivals: list[float] = []  # of stints that continued no chain
 
     def opened(
-        self, docket: Docket, activity: Activity, account: int, ts: float, wakes: int
+        self, docket: Docket, activity: Activity, account: int, ts: float, populated: bool
     ) -> None:
-        """An account has made its opening requests."""
+        """An account has made its opening requests.
+
+        A replayed test also takes accounts in turn, so the service must be `populated` by others.
+        """
         start = float(activity.first[account])
         pace = (ts - start) / OPENING
         if not 0 < pace <= SLOWEST:
             return
         steady = activity.squares[account] / OPENING < pace**2 * (1 + STEADY**2)
-        stint = _Stint(account, pace, bool(steady), wakes)
+        stint = _Stint(account, pace, bool(steady))
         rate = (
             (len(self.arrivals) + 1) / (ts - self.arrivals[0] + 600) if self.arrivals else 1 / 600
         )
@@ -62,9 +63,8 @@ class Relay(msgspec.Struct):
         self.stints = [*self.stints[-RECENT:], stint]
         if stint.length < 3:
             self.arrivals = [*self.arrivals[-16:], ts]
-        alone = wakes - stint.wakes_before - stint.length < BYSTANDERS  # as in a replayed test
-        if stint.length >= LEAST_CHAIN and stint.total >= CHAIN_PROOF and not alone:
-            summary = f"{stint.length} new accounts each started as the one before stopped, at the same pace."
+        if stint.length >= LEAST_CHAIN and stint.total >= CHAIN_PROOF and populated:
+            summary = "Each started at the same pace as the one before it stopped."
             evidence = Evidence("timing", summary, round(stint.total, 1))
             chain = stint.chain + [account] * (stint.handover >= SURE)
             for at, member in enumerate(chain):
@@ -87,6 +87,6 @@ class Relay(msgspec.Struct):
         total = before.total + handover - 1.2 + 1.2 * same_quota
         if total > stint.total:
             stint.handover, stint.total, stint.quota = handover, total, requests
-            stint.length, stint.wakes_before = before.length + 1, before.wakes_before
+            stint.length = before.length + 1
             belongs = same_quota or before.handover >= SURE
             stint.chain = before.chain[-RECENT:] + [before.account] * belongs

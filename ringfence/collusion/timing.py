@@ -11,14 +11,16 @@ from ringfence.collusion.docket import Docket, Lead, Rows
 from ringfence.collusion.lockstep import Lockstep
 from ringfence.collusion.relay import OPENING, Activity, Relay
 
-ASLEEP = 90.0  # seconds of silence; so nothing that happens within seconds is timing evidence
+ASLEEP = 300.0  # seconds of silence; so nothing that happens within seconds is timing evidence
+PUNCTUAL = 30.0
+POPULATED = 10  # returns of known accounts
 
 
 class Timing(msgspec.Struct):
     activity: Activity = msgspec.field(default_factory=Activity)
+    slept: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(0, np.float32))  # last time
     lockstep: Lockstep = msgspec.field(default_factory=Lockstep)
     relay: Relay = msgspec.field(default_factory=Relay)
-    wakes: int = 0
 
     def sift(self, rows: Rows, docket: Docket) -> Iterator[Lead]:
         seen, size, accounts = self.activity, len(docket.names), rows.accounts
@@ -34,13 +36,23 @@ class Timing(msgspec.Struct):
         seen.first[accounts[first]] = ts[first]
         opening = ~first & (ordinal <= OPENING)
         np.add.at(seen.squares, accounts[opening], gaps[opening] ** 2)
-        woke = gaps > ASLEEP
-        wakes = self.wakes + woke.cumsum()
-        self.wakes += int(np.count_nonzero(woke))
+        woke, populated = self._wakes(accounts, gaps, size), self.lockstep.returns >= POPULATED
         wake, opened = partial(self.lockstep.wake, docket), partial(self.relay.opened, docket, seen)
         for place, *details in zip(
             at[woke].tolist(), accounts[woke].tolist(), ts[woke].tolist(), strict=True
         ):
             yield place, wake, tuple(details)
         for one in np.flatnonzero(ordinal == OPENING).tolist():
-            yield int(at[one]), opened, (int(accounts[one]), float(ts[one]), int(wakes[one]))
+            yield int(at[one]), opened, (int(accounts[one]), float(ts[one]), populated)
+
+    def _wakes(self, accounts: np.ndarray, gaps: np.ndarray, size: int) -> np.ndarray:
+        """Positions of requests after a sleep, unless it was as long as the last: a poller's."""
+        at = np.flatnonzero(gaps > ASLEEP)
+        if not len(at):
+            return at
+        self.slept = grown(self.slept, size)
+        accounts, slept = accounts[at], np.minimum(gaps[at], 1e9).astype(np.float32)
+        before = earlier(accounts)
+        previous = np.where(before < 0, self.slept[accounts], slept[before])
+        self.slept[accounts] = slept
+        return at[np.abs(slept - previous) > PUNCTUAL]

@@ -57,6 +57,14 @@ def test_rows_from_a_clock_that_runs_ahead_are_erased_too(history):
     assert history.query("SELECT ts FROM requests").rows == []
 
 
+def test_thousands_of_accounts_go_at_once(week):
+    week.write([erasure("ann", *map(str, range(1_500)), "dan")])
+    assert week.query("SELECT DISTINCT account FROM requests ORDER BY account").rows == [
+        ["bob"],
+        ["cat"],
+    ]
+
+
 def test_an_account_named_like_a_coalition_takes_nothing_of_the_coalition(week):
     spent = alert(MONDAY, "budget", "c-1", "A coalition has used up its budget.", coalition="c-1")
     log = [*ring_week(), Record(revision=5, ts=MONDAY, alerts=[spent]), erasure("c-1", "x'\\")]

@@ -60,7 +60,7 @@ def test_every_cause_of_a_refusal_is_told_apart(week, explain):
     week.write([Record(revision=7, ts=MONDAY, requests=requests)])
     text = explain("eve")
     assert [text.count(cause) > 0 for cause in causes] == [True] * len(causes)
-    assert "sent 8 requests, of which 7 were refused" in text
+    assert "sent 8 requests, of which 7 were refused. Shadow mode spared 1." in text
 
 
 def test_an_account_cannot_hide_a_coalition_or_write_to_the_terminal(week, explain):

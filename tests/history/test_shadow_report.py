@@ -10,7 +10,7 @@ def shadowed(account, rows, days=(0, 3), **fields):
 
 def test_flips_refusals_and_sizes(place, history, ringfence):
     requests = [
-        *shadowed("typical", 100, flips=2),
+        *shadowed("typical", 100, flips=2, compared=True),
         *shadowed("typical", 100, days=[1], outcome="refused"),
         *shadowed("narrow", 1_000),
         *shadowed("odd", 50, days=[1], off_support=b"\1" * 50),
@@ -45,6 +45,7 @@ def test_flips_refusals_and_sizes(place, history, ringfence):
     }
     text = ringfence("shadow-report", "--period-days", 60, "--top", 1, *place.flags)
     assert "Suggested: --plan 9000 --service-pool 23" in text
+    assert "flipped: 4 of 200 (2.00%)" in text and "unknown for 202,050 rows" in text
     assert "ring" in text and "typical" not in text
 
 

@@ -20,6 +20,7 @@ CREATE TABLE IF NOT EXISTS raw_requests (
     allowance Float64,
     spent Float64,
     shadow UInt8,
+    compared UInt8,
     flips UInt64,
     offline UInt8,
     profile String,

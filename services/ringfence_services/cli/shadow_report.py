@@ -28,7 +28,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _print(report: ModelReport, policy: Policy) -> None:
-    flip_rate = report.flipped_rows / max(report.answered_rows, 1)
     print(printable(f"{report.model}: {moment(report.first)} to {moment(report.last)}"))
     print(f"{counted(report.requests, 'request')} from {counted(report.accounts, 'account')}.")
     print(
@@ -36,12 +35,15 @@ def _print(report: ModelReport, policy: Policy) -> None:
         f"from {counted(report.refused_accounts, 'account')}."
     )
     if report.failures:
-        failures = counted(report.failures, "request")
-        print(f"Left out, because the model failed or lacked a declared --output: {failures}.")
-    print(
-        f"Labels that noise would have flipped: {report.flipped_rows:,} "
-        f"of {report.answered_rows:,} ({flip_rate:.2%}).\n"
-    )
+        print(f"Left out, because the model server failed: {counted(report.failures, 'request')}.")
+    if report.compared_rows:
+        print(
+            f"Labels that noise would have flipped: {report.flipped_rows:,} of "
+            f"{report.compared_rows:,} ({report.flipped_rows / report.compared_rows:.2%})."
+        )
+    if unread := report.answered_rows - report.compared_rows:
+        print(f"Flips are unknown for {counted(unread, 'row')} without every declared --output.")
+    print()
     if report.affected:
         rows = [msgspec.structs.astuple(account) for account in report.affected]
         print_table(Affected.__struct_fields__, [(*row[:-1], ", ".join(row[-1])) for row in rows])

@@ -17,7 +17,7 @@ from ringfence_services.history.engine import (
 )
 
 DATABASE = "ringfence"
-_OUTPUT = {"output_format_json_quote_64bit_integers": 0, "date_time_output_format": "iso"}
+_OUTPUT = "output_format_json_quote_64bit_integers=0&date_time_output_format=iso"
 _ERASED_ON_DISK = """
     SELECT 1 FROM system.parts WHERE database = currentDatabase() AND NOT active AND table IN (
         SELECT table FROM system.mutations
@@ -59,8 +59,8 @@ class EmbeddedEngine:
             self._database = Database(str(folder.resolve()))
         except RuntimeError as error:
             raise Unavailable(f"cannot open the history in {folder}: {error}") from None
-        self._writer = self._database.connect(**_OUTPUT)
-        self._reader = self._database.connect(restrict_local_filesystem_access=1, **_OUTPUT)
+        self._writer = self._database.connect(_OUTPUT)
+        self._reader = self._database.connect(_OUTPUT, restrict_local_filesystem_access=1)
         self.create_database()
         for connection in (self._writer, self._reader):
             connection.query(f"USE {DATABASE}")

@@ -37,7 +37,7 @@ def _requests(requests: Sequence[Request]) -> Table:
     signals = [request.signals for request in requests]
     return {
         **_copied(requests, "ts id model account org outcome rows noise precision budget used"),
-        **_copied(requests, "plan allowance spent shadow flips offline profile"),
+        **_copied(requests, "plan allowance spent shadow compared flips offline profile"),
         "off_support": [len(r.off_support) - r.off_support.count(0) for r in requests],
         "network": [signal[0] for signal in signals],
         "client": [signal[1] for signal in signals],

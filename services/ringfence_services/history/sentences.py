@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime
+from itertools import dropwhile
 
 from ringfence_schemas.decisions import iso
 from ringfence_services.history.explanation import (
@@ -25,8 +26,8 @@ _OUTCOMES = {
     "failed": "not charged, because the model server failed or gave unusable outputs",
 }
 _POOLS = {
-    "service": "the service pool, which all default-plan accounts share",
-    "off-support": "the off-support pool, which pays for everyone's strange or derived inputs",
+    "service": "the service pool (shared by all default-plan accounts)",
+    "off-support": "the off-support pool (shared by all strange or derived inputs)",
 }
 _ACTIONS = {
     "link": "linked",
@@ -138,16 +139,20 @@ def _headline(explanation: Explanation) -> str:
     refused = sum(t.requests for t in treatments if t.outcome in REFUSALS and not t.shadow)
     sender = "Account" if explanation.kind == "account" else "The accounts of coalition"
     outcome = f", of which {refused:,} {'was' if refused == 1 else 'were'} refused."
+    spared = sum(t.requests for t in treatments if t.outcome in REFUSALS and t.shadow)
     return (
         f"{sender} {subject} sent {counted(sent, 'request')}{_span(explanation.window)}"
         f"{outcome if refused else '. None was refused.' if sent else '.'}"
+        f"{f' Shadow mode spared {spared:,}.' if spared else ''}"
     )
 
 
 def _standing(explanation: Explanation) -> Iterator[str]:
     standing = explanation.standing
     opening = "It is" if explanation.window.until == END_OF_TIME else "By then it was"
-    since = f", since {moment(standing.since)}" if standing.since else ""
+    since = (
+        f", since {moment(standing.since)}" if standing.since and standing.status != "clear" else ""
+    )
     size = f" ({counted(standing.size, 'account')})" if standing.size else ""
     if explanation.kind == "request":
         opening = "The account was then"
@@ -168,11 +173,12 @@ def _evidence(standing: Standing) -> Iterator[str]:
 
 
 def _timeline(explanation: Explanation) -> Iterator[str]:
+    changes = dropwhile(lambda spell: spell.status == "clear", explanation.changes)
     events = [
         (action.time, _action(action, "it" if explanation.kind == "account" else "members"))
         for action in explanation.actions
     ]
-    events += [(spell.since, f"It was then {_status(spell)}.") for spell in explanation.changes]
+    events += [(spell.since, f"It was then {_status(spell)}.") for spell in changes]
     for alert in explanation.alerts:
         related = f" Related: {', '.join(alert.related)}." if alert.related else ""
         family = f" Resembles: {alert.family}." if alert.family else ""

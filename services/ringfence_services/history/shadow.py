@@ -21,7 +21,7 @@ class Affected(msgspec.Struct):
     coalition: str
     requests: int
     refusals: int
-    answered_rows: int
+    compared_rows: int
     flipped_rows: int
     refused_by: list[str]  # budgets
 
@@ -47,6 +47,7 @@ class ModelReport(msgspec.Struct):
     refused_accounts: int
     failures: int
     answered_rows: int
+    compared_rows: int  # those whose response held the declared outputs
     flipped_rows: int
     affected: list[Affected] = []
     suggested: Suggestion | None = None
@@ -64,18 +65,19 @@ _OF_MODEL = f"{_SHADOW} AND model = {{model:String}}"
 _REFUSED = "outcome IN ('refused', 'too-large', 'unavailable')"
 _COUNTS = f"""
     count() AS requests, countIf({_REFUSED}) AS refusals,
-    sumIf(rows, outcome = 'answered') AS answered_rows, sum(flips) AS flipped_rows
+    sumIf(rows, compared) AS compared_rows, sum(flips) AS flipped_rows
 """
 _MODELS = f"""
     SELECT model, min(time) AS first, max(time) AS last, (max(ts) - min(ts)) / {DAY} AS days,
         uniqExact(account) AS accounts, uniqExactIf(account, {_REFUSED}) AS refused_accounts,
         countIf(outcome = 'failed') AS failures,
+        sumIf(rows, outcome = 'answered') AS answered_rows,
         {_COUNTS}
     FROM requests WHERE {_SHADOW} GROUP BY model ORDER BY model
 """
 _AFFECTED = f"""
     SELECT account, if(state = '', 'clear', state) AS status, coalition, requests, refusals,
-        answered_rows, flipped_rows, refused_by
+        compared_rows, flipped_rows, refused_by
     FROM (
         SELECT account, {_COUNTS}, arraySort(groupUniqArrayIf(budget, {_REFUSED})) AS refused_by
         FROM requests WHERE {_OF_MODEL} GROUP BY account HAVING refusals + flipped_rows > 0

@@ -43,6 +43,22 @@ class Classes:
         scores[~scores.any(axis=1)] = 1  # a class that no test row has
         return scores / scores.sum(axis=1, keepdims=True)
 
+    def places_of(self, labels: np.ndarray) -> np.ndarray:
+        """The column of each label in `scores`. Unless the model names them, they are in order."""
+        names, places = np.unique(labels.astype(str), return_inverse=True)
+        known = self._labels.tolist()
+        if set(names) <= set(known):
+            return np.array([known.index(name) for name in names])[places]
+        if self._named or len(names) != len(known):
+            raise InputError(
+                f"cannot match the files' {len(names)} labels to the model's {len(known)} classes; "
+                "label each record with the number of its column, from 0"
+            )
+        try:
+            return names.astype(float).argsort().argsort()[places]
+        except ValueError:
+            return places
+
     def _from_numbers(self, numbers: np.ndarray) -> np.ndarray:
         if numbers.shape[1] == 1:
             if self._value:
@@ -82,19 +98,27 @@ def oracle_of(endpoint: Endpoint, classes: Classes) -> Oracle:
     return oracle
 
 
-@contextmanager
-def open_target(
-    url: str, truth_url: str, settings: EndpointSettings, row: np.ndarray, columns: Sequence[str]
-) -> Iterator[Target]:
-    """Both routes, once each has been tried with `row`, a batch of one."""
+def new_prefix() -> str:
+    return f"audit-{secrets.token_hex(3)}"
+
+
+def headers_of(settings: EndpointSettings) -> dict[str, str]:
     headers = {}
     for header in settings.header:
         name, colon, value = header.partition(":")
         if not colon:
             raise InputError("--header: expected 'Name: value'")
         headers[name.strip()] = value.strip()
+    return headers
+
+
+@contextmanager
+def open_target(
+    url: str, truth_url: str, settings: EndpointSettings, row: np.ndarray, columns: Sequence[str]
+) -> Iterator[Target]:
+    """Both routes, once each has been tried with `row`, a batch of one."""
     caller, output = settings.account_header, settings.output_name
-    prefix = f"audit-{secrets.token_hex(3)}"
+    prefix, headers = new_prefix(), headers_of(settings)
     with (
         closing(Endpoint(url, account_header=caller, headers=headers, output=output)) as endpoint,
         closing(Endpoint(truth_url, account_header=caller, output=output)) as truth,

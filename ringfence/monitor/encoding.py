@@ -5,10 +5,10 @@ import numpy as np
 
 
 class Encoding(msgspec.Struct, frozen=True, dict=True, eq=False):
-    def assess(self, rows: np.ndarray, /) -> tuple[np.ndarray, np.ndarray]:
-        """Dense float32 rows whose columns have a spread of about 1, and a gauge for each.
+    def assess(self, rows: np.ndarray, /) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Dense float32 rows whose columns have a spread of about 1, and some gauges of them.
 
-        The gauge is at least 1 above its usual value for a flaw that distances do not show.
+        A gauge is at least 1 above its usual value for a flaw that distances do not show.
         """
         raise NotImplementedError
 

@@ -47,7 +47,7 @@ def ordinary(rows: np.ndarray, layout: Layout) -> np.ndarray:
     for _ in range(3):
         found = _fit_fold(rows, rows, layout, ~kept)
         radius = np.linalg.norm(found.coords - np.median(found.coords, axis=0), axis=1)
-        distance, residual, roughness, _ = found.scores.T
+        distance, residual, roughness = found.scores.T[:3]
         unit = found.support.unit
         # The floors spare small honest groups, which stand out when most rows fit exactly.
         judged = (radius, unit), (distance, 3), (residual, unit / 2), (roughness, 0.5)
@@ -64,22 +64,21 @@ def _fold(count: int, at: int) -> np.ndarray:
 
 def _fit_fold(rows: np.ndarray, shifted: np.ndarray, layout: Layout, held_out: np.ndarray) -> Fit:
     seen = ~held_out
-    encoder: Encoder
-    encoder = (
+    encoder: Encoder = (
         HashedText.fit(rows[seen])
         if isinstance(layout, TextLayout)
         else learn_scale(rows[seen], layout)
     )
-    dense, gauge = encoder.assess(rows)
+    dense, gauges = encoder.assess(rows)
     centre = dense[seen].mean(0)
     dense -= centre
     axes = principal_axes(encoder.modelled(dense)[seen], min(COMPONENTS, int(seen.sum()) // 3))
     coords = moved = project(dense, axes)
     if shifted is not rows:
-        dense, gauge = encoder.assess(shifted)
+        dense, gauges = encoder.assess(shifted)
         moved = project(dense - centre, axes)
     support = Support.uncalibrated(moved[seen])
-    return Fit(encoder, centre, axes, support, coords, support.scores(moved, gauge), held_out)
+    return Fit(encoder, centre, axes, support, coords, support.scores(moved, gauges), held_out)
 
 
 def _shift_some(rows: np.ndarray, layout: TableLayout) -> np.ndarray:

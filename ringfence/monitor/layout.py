@@ -60,14 +60,17 @@ class TableLayout(msgspec.Struct, frozen=True, dict=True, tag=True):
         if self.levels or cells.dtype.kind not in NUMBERS:
             columns = [self._read(at, column) for at, column in enumerate(cells.T.tolist())]
             cells = np.array(columns, np.float64).T
-        if cells.dtype.kind == "f" and cells.size:
-            # fmax skips NaN, which is a missing value.
-            largest = float(np.fmax.reduce(np.abs(cells), axis=None))
-            if largest > LARGEST_VALUE:
-                at = int(np.nonzero(np.abs(cells) == largest)[1][0])
-                fault = "an infinite value" if largest == math.inf else "a value beyond ±1e20"
-                raise InputError(f"{self._label(at)} holds {fault}")
+        # One quick product clears nearly every request. NaN, a missing value, fails it too.
+        if cells.dtype.kind == "f" and not float(np.vdot(cells, cells)) < LARGEST_VALUE**2:
+            self._check_sizes(cells)
         return np.ascontiguousarray(cells, np.float32)
+
+    def _check_sizes(self, cells: np.ndarray) -> None:
+        rows, columns = np.nonzero(np.abs(cells) > np.float64(LARGEST_VALUE))
+        if len(rows):
+            infinite = np.isinf(cells[rows[0], columns[0]])
+            fault = "an infinite value" if infinite else f"a value beyond ±{LARGEST_VALUE:g}"
+            raise InputError(f"{self._label(int(columns[0]))} holds {fault}")
 
     def _read(self, at: int, column: list[Any]) -> list[float]:
         if (codes := self._codes.get(at)) is not None:

@@ -2,13 +2,14 @@
 
 import math
 import zlib
-from functools import cached_property
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
 
 from ringfence.monitor.encoding import Encoding
 from ringfence.monitor.layout import TableLayout
+from ringfence.monitor.texture import Texture
 
 MAX_GRADES = 6
 MAX_DENSE = 4_096  # wider rows are folded
@@ -16,54 +17,38 @@ FOLDED = 2_039  # a prime, so that the fold does not line up with an image's row
 
 
 class SharedScale(Encoding, frozen=True, tag=True):
-    """For pixels and embeddings, whose columns share a unit that must be kept.
+    """For pixels and embeddings, whose columns share a unit that must be kept."""
 
-    Wide rows are folded under random signs (a count sketch), which keeps distances on average.
-    """
-
-    width: int
-    seed: int
+    seed: int  # of the fold's signs
     gain: float
     centre: np.ndarray  # after the gain
     farthest: float  # larger values are clipped, which keeps their squares finite
+    texture: Texture
 
     @classmethod
     def fit(cls, rows: np.ndarray) -> "SharedScale":
-        seed = zlib.crc32(rows[:8].tobytes())  # a caller cannot know the signs
-        folded = cls(rows.shape[1], seed, 1, np.empty(0), 0)._fold(rows)
-        centre = _fill(folded).sum(0, np.float64)
-        centre /= np.maximum((~np.isnan(folded)).sum(0), 1)
-        spread = float(np.sqrt(np.mean(np.square(_fill(folded - centre))))) or 1.0
+        seed = zlib.crc32(rows[:8].tobytes())  # so that a caller cannot know the signs
+        rows = _fold(rows, seed)
+        centre = _fill(rows).sum(0, np.float64) / np.maximum((~np.isnan(rows)).sum(0), 1)
+        rows = np.where(np.isnan(rows), centre.astype(np.float32), rows)
+        spread = max(float(np.sqrt(rows.var(0, np.float64).mean())), 1e-6 * np.abs(centre).max())
+        spread = float(spread) or 1.0
         farthest = float(np.abs(centre).max()) + 1_000 * spread
-        return cls(rows.shape[1], seed, 1 / spread, (centre / spread).astype(np.float32), farthest)
+        centre = (centre / spread).astype(np.float32)
+        return cls(seed, 1 / spread, centre, farthest, Texture.fit(rows / spread))
 
-    @cached_property
-    def _signs(self) -> np.ndarray:
-        # The raw stream of a bit generator is stable across numpy's versions.
-        return (np.random.PCG64(self.seed).random_raw(self.width) & 1).astype(np.float32) * 2 - 1
-
-    def _fold(self, rows: np.ndarray) -> np.ndarray:
-        if self.width <= MAX_DENSE:
-            return rows
-        laps, rest = divmod(self.width, FOLDED)
-        signs, whole = self._signs, laps * FOLDED
-        folded = np.empty((len(rows), FOLDED), np.float32)
-        for row, out in zip(rows, folded, strict=True):
-            signed = _fill(row) * signs
-            signed[:whole].reshape(laps, FOLDED).sum(0, out=out)
-            out[:rest] += signed[whole:]
-        return folded
-
-    def assess(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The gauge is how blank a row is, as a one-pixel probe is."""
-        scaled = np.minimum(self._fold(rows), self.farthest)
+    def assess(self, rows: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Gauges how blank a row is, as a one-pixel probe is, and its texture."""
+        scaled = np.minimum(_fold(rows, self.seed), self.farthest)
         np.maximum(scaled, -self.farthest, out=scaled)
         scaled *= self.gain
-        if math.isnan(np.vdot(scaled, scaled)):
+        energy = np.vecdot(scaled, scaled)
+        if math.isnan(np.add.reduce(energy)):
             np.copyto(scaled, self.centre, where=np.isnan(scaled))
-        blankness = np.log(np.vecdot(scaled, scaled) + 1e-6) * -0.5
+            energy = np.vecdot(scaled, scaled)
+        gauges = [np.log(energy + 1e-6) * -0.5, self.texture.gauge(scaled)]
         scaled -= self.centre
-        return scaled, blankness
+        return scaled, gauges
 
 
 class ColumnScale(Encoding, frozen=True, tag=True):
@@ -113,7 +98,7 @@ class ColumnScale(Encoding, frozen=True, tag=True):
             code.astype(np.float32),
         )
 
-    def assess(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def assess(self, rows: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
         """The gauge counts cells that no real row could hold, as unit vectors and noise do."""
         numbers = rows.take(self.numbers, axis=1) if len(self.slot_code) else rows
         scaled = _fill(np.arcsinh((numbers - self.centre) / self.knee) * self.gain)
@@ -124,13 +109,31 @@ class ColumnScale(Encoding, frozen=True, tag=True):
         if len(self.slot_code):
             hot = np.fmax(rows.take(self.slot_column, axis=1), -1) == self.slot_code
             scaled = np.concatenate([scaled, hot * np.float32(1.5)], axis=1)
-        return scaled, impossible / 1.5
+        return scaled, [impossible / 1.5]
 
 
 def learn_scale(rows: np.ndarray, layout: TableLayout) -> SharedScale | ColumnScale:
     if not layout.levels and (rows.shape[1] > MAX_DENSE or _share_a_unit(rows)):
         return SharedScale.fit(rows)
     return ColumnScale.fit(rows, layout)
+
+
+def _fold(rows: np.ndarray, seed: int) -> np.ndarray:
+    """Wide rows, summed under random signs: a count sketch, which keeps distances on average."""
+    if rows.shape[1] <= MAX_DENSE:
+        return rows
+    signs = _signs(rows.shape[1], seed)
+    whole = len(signs) - len(signs) % FOLDED
+    laps = rows[:, :whole].reshape(len(rows), whole // FOLDED, FOLDED)
+    folded = np.einsum("nld,ld->nd", laps, signs[:whole].reshape(-1, FOLDED))
+    folded[:, : len(signs) - whole] += rows[:, whole:] * signs[whole:]
+    return _fold(_fill(rows), seed) if np.isnan(folded).any() else folded
+
+
+@lru_cache(maxsize=16)
+def _signs(width: int, seed: int) -> np.ndarray:
+    # The raw stream of a bit generator is stable across numpy's versions.
+    return (np.random.PCG64(seed).random_raw(width) & 1).astype(np.float32) * 2 - 1
 
 
 def _share_a_unit(rows: np.ndarray) -> bool:

@@ -94,10 +94,11 @@ class Space(msgspec.Struct, frozen=True, eq=False):
         return self.layout.prepare(inputs)
 
     def encode(self, prepared: np.ndarray) -> np.ndarray:
-        """Dense float32 rows. The last column is tiny, and carries the encoder's gauge."""
+        """Dense float32 rows. The last column is tiny, and carries the row's worst gauge."""
         rows = self.backbone.encode(prepared) if self.backbone else prepared
-        dense, gauge = self.encoder.assess(rows)
-        return np.concatenate([dense, (gauge * GAUGE_SCALE)[:, None]], axis=1, dtype=np.float32)
+        dense, gauges = self.encoder.assess(rows)
+        worst = self.support.worst(gauges) * GAUGE_SCALE
+        return np.concatenate([dense, worst[:, None]], axis=1, dtype=np.float32)
 
     def project(self, encoded: np.ndarray) -> np.ndarray:
         """Principal coordinates, then the length of what they leave out, or of a flaw."""

@@ -1,17 +1,19 @@
 """Where ordinary rows lie, and how far outside that a row is."""
 
+from functools import reduce
+
 import msgspec
 import numpy as np
 
 from ringfence.monitor.geometry import cluster
 
 CLUSTERS = 12
-FALSE_ALARMS = 2.5e-4  # for each of the four scores
+FALSE_ALARMS = 2e-4  # for each score
 LEAST_RESIDUAL = 2.0  # lets pass one unseen category, or a change in a constant column
 
 
 class Mixture(msgspec.Struct, frozen=True, eq=False):
-    """Gaussian clusters, laid side by side so that one product scores them all."""
+    """Gaussian clusters, stacked so that one product scores them all."""
 
     whiten: np.ndarray
     shift: np.ndarray
@@ -22,7 +24,7 @@ class Mixture(msgspec.Struct, frozen=True, eq=False):
         count, width = points.shape
         labels = cluster(points, min(CLUSTERS, 1 + count // (4 * width + 20)))[1]
         for _ in range(2):
-            labels = cls._of(points, labels).costs(points).argmin(1)
+            labels = cls._of(points, labels).costs(points).argmin(0)
         return cls._of(points, labels)
 
     @classmethod
@@ -36,25 +38,25 @@ class Mixture(msgspec.Struct, frozen=True, eq=False):
             centre = members.mean(0)
             scatter = (members - centre).T @ (members - centre) + np.diag(prior_rows * power)
             root = np.linalg.cholesky(scatter / (len(members) + prior_rows) + blur)
-            whiten.append(np.linalg.inv(root).T)
-            shift.append(centre @ whiten[-1])
+            whiten.append(np.linalg.inv(root))
+            shift.append(whiten[-1] @ centre[:, None])
             toll.append(2 * (np.log(root.diagonal()).sum() - np.log(len(members))))
-        parts = np.hstack(whiten), np.hstack(shift), np.array(toll) - min(toll)
+        parts = np.vstack(whiten), np.vstack(shift), np.array(toll)[:, None] - min(toll)
         return cls(*(part.astype(np.float32) for part in parts))
 
     def costs(self, points: np.ndarray) -> np.ndarray:
-        """Twice each cluster's negative log-likelihood, less a constant."""
-        white = points @ self.whiten
+        """Clusters x points: twice the negative log-likelihood, less a constant."""
+        white = self.whiten @ points.T
         white -= self.shift
-        white = white.reshape(len(points), len(self.toll), len(self.whiten))
-        return np.vecdot(white, white) + self.toll
+        white = white.reshape(len(self.toll), points.shape[1], len(points))
+        return np.einsum("cdn,cdn->cn", white, white) + self.toll
 
 
 class Support(msgspec.Struct, frozen=True, eq=False):
-    """Limits on four scores, each set where held-out rows' scores run out.
+    """Limits on a few scores, each set where held-out rows' scores run out.
 
     distance: from the nearest cluster. residual: what the principal axes leave out.
-    roughness: the residual beside what they keep, which gives noise away. gauge: the encoder's.
+    roughness: the residual beside what they keep, which gives noise away. gauges: the encoder's.
     """
 
     mixture: Mixture
@@ -62,25 +64,32 @@ class Support(msgspec.Struct, frozen=True, eq=False):
     distance: float = 1
     residual: float = 1
     roughness: float = 1
-    gauge: float = 1
+    gauges: tuple[float, ...] = ()
 
     @classmethod
     def uncalibrated(cls, coords: np.ndarray) -> "Support":
         points = coords[:, :-1]
         return cls(Mixture.fit(points), float(np.sqrt(2 * points.var(0).sum())) or 1.0)
 
-    def scores(self, coords: np.ndarray, gauge: np.ndarray) -> np.ndarray:
+    def scores(self, coords: np.ndarray, gauges: list[np.ndarray]) -> np.ndarray:
         points, residual = coords[:, :-1], coords[:, -1]
         roughness = residual / self._reach(points)
-        return np.column_stack([self._distance(points), residual, roughness, gauge])
+        return np.column_stack([self._distance(points), residual, roughness, *gauges])
 
     def calibrated(self, held_out_scores: np.ndarray) -> "Support":
-        limits = np.maximum(tail_limits(held_out_scores), least_limits(held_out_scores))
-        return Support(self.mixture, self.unit, *map(float, limits))
+        usual = np.median(held_out_scores, axis=0)
+        # Scores that hardly vary in the reference still get some room.
+        least = [*np.maximum(1.15 * usual[:3], [3, LEAST_RESIDUAL, 0.01]), *usual[3:] + 1]
+        limits = np.maximum(usual + _tail(held_out_scores - usual), least).tolist()
+        return Support(self.mixture, self.unit, limits[0], limits[1], limits[2], tuple(limits[3:]))
 
-    def flaw(self, gauge: np.ndarray) -> np.ndarray:
-        """The residual that stands for a gauge: none until near its limit, then off-support."""
-        return np.minimum((gauge - (self.gauge - 0.1)) * (10 * self.residual), 1.5 * self.residual)
+    def worst(self, gauges: list[np.ndarray]) -> np.ndarray:
+        """How far each row's worst gauge is past its limit; negative for ordinary rows."""
+        return reduce(np.maximum, map(np.subtract, gauges, self.gauges))
+
+    def flaw(self, worst: np.ndarray) -> np.ndarray:
+        """The residual that stands for a gauge: none until it nears its limit."""
+        return np.interp(worst, (-0.1, 0.05), (0, 1.5 * self.residual))
 
     def strangeness(self, coords: np.ndarray) -> np.ndarray:
         """The square of the largest score, each as a share of its limit."""
@@ -90,29 +99,20 @@ class Support(msgspec.Struct, frozen=True, eq=False):
         return np.square(np.maximum(self._distance(points) / self.distance, left_out))
 
     def _distance(self, points: np.ndarray) -> np.ndarray:
-        return np.sqrt(np.minimum.reduce(self.mixture.costs(points), axis=1))
+        return np.sqrt(np.minimum.reduce(self.mixture.costs(points)))
 
     def _reach(self, points: np.ndarray) -> np.ndarray:
         return np.sqrt(np.vecdot(points, points) + self.unit**2 / 2)
 
 
-def least_limits(scores: np.ndarray) -> np.ndarray:
-    """Scores that hardly vary in the reference still get some room."""
-    usual = np.median(scores, axis=0)
-    return np.maximum(
-        usual * [1.2, 1.15, 1.15, 1] + [0, 0, 0, 1], [3, LEAST_RESIDUAL, 0.01, -np.inf]
-    )
-
-
-def tail_limits(scores: np.ndarray) -> np.ndarray:
+def _tail(excess: np.ndarray) -> np.ndarray:
     """Each column's `FALSE_ALARMS` quantile, extrapolated from its largest values.
 
     Excesses over the median, raised to the power 1.5, are taken to have an exponential tail: one
     between a Gaussian's and an exponential's.
     """
-    usual = np.median(scores, axis=0)
-    ranked = np.sort(np.maximum(scores - usual, 0) ** 1.5, axis=0)[::-1]
-    top = max(len(scores) // 200, min(8, len(scores) // 3))
+    ranked = np.sort(np.maximum(excess, 0) ** 1.5, axis=0)[::-1]
+    top = max(len(ranked) // 200, min(8, len(ranked) // 3))
     decay = ranked[:top].mean(0) - ranked[top]
-    excess = ranked[top] + decay * np.log(top / len(scores) / FALSE_ALARMS)
-    return usual + 1.02 * excess ** (1 / 1.5)  # a little over, since discrete scores tie
+    limit = ranked[top] + decay * np.log(top / len(ranked) / FALSE_ALARMS)
+    return 1.02 * limit ** (1 / 1.5)  # a little over, since discrete scores tie

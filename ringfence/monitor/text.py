@@ -30,8 +30,8 @@ class HashedText(Encoding, frozen=True, tag=True):
 
     texts: int
     counts: np.ndarray  # of the texts that use each hash bucket
-    usual: np.ndarray  # mean squared rarity of a text's words, and its log length
-    spread: np.ndarray
+    usual: float  # mean squared rarity of a text's words
+    spread: float
 
     @classmethod
     def fit(cls, texts: np.ndarray) -> "HashedText":
@@ -41,11 +41,8 @@ class HashedText(Encoding, frozen=True, tag=True):
         # Each text is judged as a new one would be: without its own use of its words.
         rarities = _rarity(counts[buckets] - 1, len(texts))
         mean = float(np.mean(rarities**2)) if len(words) else 0.0
-        style = _style(rows, rarities, lengths, mean)
-        usual = np.array([mean, np.median(style[:, 1])])
-        # Lengths are often lopsided, so only those beyond the reference's extremes count.
-        spread = np.array([style[:, 0].std() + 0.5, np.abs(style[:, 1] - usual[1]).max() / 3 + 0.2])
-        return cls(len(texts), counts.astype(np.uint16), usual, spread)
+        spread = float(_mean_square(rows, rarities, lengths, mean).std()) + 0.5
+        return cls(len(texts), counts.astype(np.uint16), mean, spread)
 
     @cached_property
     def _rarities(self) -> np.ndarray:
@@ -54,8 +51,8 @@ class HashedText(Encoding, frozen=True, tag=True):
     def modelled(self, dense: np.ndarray) -> np.ndarray:
         return dense[:, :COMMON]
 
-    def assess(self, texts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The gauge is how unusual a text's length, or the rarity of its words, is."""
+    def assess(self, texts: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Gauges how rare a text's words are, how long it is and how short."""
         rows, words, lengths = _words(texts)
         buckets = _bucket(words)
         rarities = self._rarities[buckets]
@@ -71,8 +68,9 @@ class HashedText(Encoding, frozen=True, tag=True):
         np.add.at(dense, cells, np.where(hashes < 0, -weights, weights))
         dense = dense.reshape(-1, DENSE)
         dense *= np.sqrt(DENSE / (np.vecdot(dense, dense) + 1e-6))[:, None]
-        style = _style(rows, rarities, lengths, self.usual[0])
-        return dense, (np.abs(style - self.usual) / self.spread).max(1) / 2.5
+        rarity = _mean_square(rows, rarities, lengths, self.usual) / (2.5 * self.spread)
+        length = np.log1p(lengths)
+        return dense, [rarity, length / 2, -length]
 
 
 def _split(text: str) -> list[bytes]:
@@ -97,6 +95,8 @@ def _rarity(counts: np.ndarray, texts: int) -> np.ndarray:
     return np.log((texts + 2) / np.maximum(counts, 1)).astype(np.float32)
 
 
-def _style(rows: np.ndarray, rarities: np.ndarray, lengths: np.ndarray, mean: float) -> np.ndarray:
-    total = np.bincount(rows, rarities**2, len(lengths)) + PRIOR_WORDS * mean
-    return np.array([total / (lengths + PRIOR_WORDS), np.log1p(lengths)]).T
+def _mean_square(
+    rows: np.ndarray, rarities: np.ndarray, lengths: np.ndarray, usual: float
+) -> np.ndarray:
+    total = np.bincount(rows, rarities**2, len(lengths)) + PRIOR_WORDS * usual
+    return total / (lengths + PRIOR_WORDS)

@@ -1,0 +1,46 @@
+"""How surprising a row's columns are, each beside the column that it follows most closely.
+
+Small steps on every pixel, as augmentation takes, hardly move a row but roughen it everywhere.
+"""
+
+import msgspec
+import numpy as np
+
+PAIRS = 256
+BINS = 16  # coarse enough to let a sensor's noise pass
+
+
+class Texture(msgspec.Struct, frozen=True, eq=False):
+    columns: np.ndarray  # the partners, then the columns judged
+    gain: float  # from values to bins
+    surprise: np.ndarray  # pairs x BINS x BINS, flattened
+    starts: np.ndarray  # of each pair in `surprise`
+
+    @classmethod
+    def fit(cls, rows: np.ndarray) -> "Texture":
+        centred = rows - rows.mean(0)
+        centred /= np.linalg.norm(centred, axis=0) + 1e-6
+        judged = np.random.default_rng(0).permutation(rows.shape[1])[:PAIRS]
+        likeness = np.abs(centred[:, judged].T @ centred)
+        likeness[np.arange(len(judged)), judged] = -1
+        columns = np.concatenate([likeness.argmax(1), judged])
+        span = float(np.median(np.ptp(rows[:, columns], axis=1))) or 1.0
+        starts = np.arange(len(judged), dtype=np.int32) * BINS**2
+        # The last bin takes the top fifth, which a brighter device saturates.
+        blank = cls(columns, 1.2 * BINS / span, np.empty(0), starts)
+        cells = blank._cells(rows)
+        counts = np.bincount(cells.ravel(), minlength=len(judged) * BINS**2).reshape(-1, BINS) + 0.3
+        surprise = -np.log(counts / counts.sum(1, keepdims=True)).ravel()
+        surprise /= 2 * surprise[cells].sum(1).std() + 1
+        return msgspec.structs.replace(blank, surprise=surprise.astype(np.float32))
+
+    def gauge(self, rows: np.ndarray) -> np.ndarray:
+        return np.add.reduce(self.surprise.take(self._cells(rows)), axis=1)
+
+    def _cells(self, rows: np.ndarray) -> np.ndarray:
+        values = rows.take(self.columns, axis=1)
+        values -= np.minimum.reduce(values, axis=1, keepdims=True)  # allows a brighter device
+        values *= self.gain
+        bins = np.minimum(values, BINS - 1, out=values).astype(np.uint8)
+        count = len(self.starts)
+        return self.starts + (bins[:, :count] * BINS + bins[:, count:])

@@ -8,7 +8,7 @@ import requests
 
 from ringfence_schemas.errors import InputError
 from ringfence_services.sidecar.front import jsondata
-from ringfence_services.sidecar.front.protocols import tensors
+from ringfence_services.sidecar.front.protocols import tensors, v2_wire
 from tests.front.callers import infer_body, rows
 from tests.front.marked import assert_unmarked
 
@@ -107,6 +107,28 @@ def test_an_array_is_read_as_numpy_reads_it_or_not_at_all():
             assert np.array_equal(found, expected), text
             read += 1
     assert 7000 < read < 15_000
+
+
+def test_cutting_out_a_long_array_changes_nothing(monkeypatch):
+    def read(body):
+        try:
+            return [array.tolist() for array in v2_wire.read_request(body, "")[1]]
+        except InputError:
+            return None
+
+    chance, array = random.Random(3), rows(100)
+    seeds = [
+        json.dumps(infer_body(array, **data)).encode() for data in ({}, {"data": array.tolist()})
+    ]
+    assert all(jsondata.cut_numbers(seed, b'"data"')[1] for seed in seeds)
+    bodies = []
+    for seed in chance.choices(seeds, k=1500):
+        start, end = (with_one_edit(part, chance, b'[]{},:" 1') for part in (seed[:90], seed[-12:]))
+        bodies.append(chance.choice([start + seed[90:], seed[:-12] + end]))
+    found = list(map(read, bodies))
+    monkeypatch.setattr(jsondata, "cut_numbers", lambda body, key: (body, None))
+    assert found == list(map(read, bodies))
+    assert 100 < found.count(None) < 1400
 
 
 def test_binary_strings_survive_a_round_trip_or_are_refused():

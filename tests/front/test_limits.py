@@ -86,7 +86,8 @@ def test_an_oversized_chunked_body_is_refused(url):
         (infer_body(shape=[2**62] * 8), {}, 400, "do not fill"),
         (infer_body(rows(1001)), {}, 413, "max-rows"),
         (infer_body(), {"X-Account-Id": "a" * 5000}, 400, "longer than"),
-        (infer_body(), {"X-Account-Id": "a" * 20_000}, 400, "not valid HTTP"),
+        (infer_body(), {"X-Account-Id": "a" * 20_000}, 400, "longer than"),
+        (infer_body(), {f"H{number}": "a" for number in range(200)}, 431, "headers"),
         (infer_body(), {"Inference-Header-Content-Length": "-1"}, 400, "Inference-Header"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -105,14 +106,13 @@ def test_slow_clients_are_let_go_and_hold_only_their_share(url):
             connection.sendall(head(f"Content-Length: {MEBIBYTE}") + b" " * (MEBIBYTE - 1))
         assert post(url, infer_body()).ok
         assert {received(first)[9:12], received(second)[9:12]} == {b"408", b"503"}
-        assert received(slow_head) == b""
+        assert received(slow_head).startswith(b"HTTP/1.1 408")
 
 
 def test_an_endless_head_is_cut_off(url):
     with connect(url) as connection:
-        with suppress(ConnectionError):
-            connection.sendall(head(*(f"H{n}: {'a' * 8000}" for n in range(100)))[:-4])
-        assert received(connection) == b""
+        connection.sendall(head("H: " + "a" * MEBIBYTE)[:-4])
+        assert received(connection).startswith(b"HTTP/1.1 431")
 
 
 def test_silent_connections_cannot_lock_others_out(url):

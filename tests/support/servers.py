@@ -88,7 +88,7 @@ def running(command, folder, ready_urls, variables=None):
             env={**os.environ, **(variables or {})},
             stdout=output,
             stderr=output,
-            start_new_session=True,
+            process_group=0,
         )
     try:
         deadline = time.monotonic() + START_SECONDS

@@ -1,12 +1,13 @@
 """One served model as the adapters see it, and what every adapter must provide."""
 
-import hashlib
+import secrets
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import xxhash
 from multidict import MultiMapping
 
 from ringfence.privacy.mechanism import UpstreamFault
@@ -20,6 +21,7 @@ Outputs = dict[str, np.ndarray]
 
 JSON = (("Content-Type", "application/json"),)
 MAX_REMEMBERED = 16_384
+_SEED = secrets.randbits(64)
 
 # What a status of the upstream becomes. Its body may hold anything, so it is never read.
 _REFUSED = {
@@ -42,9 +44,12 @@ class Reply(NamedTuple):
 
 class Backend:
     def __init__(self, name: str, served: ServedModel, upstream: Upstream, shadow: bool) -> None:
-        self.name, self.served, self.upstream, self.shadow = name, served, upstream, shadow
+        self.name, self.upstream, self.shadow = name, upstream, shadow
+        space = served.space  # None while shadow mode collects a reference
+        self.width, self.columns = (space.inputs, space.columns) if space else (0, ())
+        self.takes_text = space is None or space.kind == "text"
         self.declared = served.outputs
-        certified = served.mechanism.certified
+        certified = served.certified
         self.certified = certified is not None
         # A private head publishes its outputs from features, whatever the upstream calls them.
         is_head = certified is not None and certified.protection == "head"
@@ -131,10 +136,11 @@ class Call(ABC):
 
     @property
     def repeat_key(self) -> bytes | None:
-        digest = hashlib.sha256(self.request.path.encode())
+        """A forged collision would only get an account its own earlier answer again."""
+        digest = xxhash.xxh3_128(self.request.path.encode(), _SEED)
         for part in self.essence():
             digest.update(part)
-        return digest.digest()[:16]
+        return digest.digest()
 
     def essence(self) -> Iterable[bytes | memoryview]:
         """All that the upstream's answer depends on, besides the path."""

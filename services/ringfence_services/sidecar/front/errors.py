@@ -22,8 +22,8 @@ class Rejection(Exception):
         self.retry_after = retry_after
         self.request_id = ""
 
-    def headers(self) -> dict[str, str]:
-        return {"Retry-After": str(math.ceil(self.retry_after))} if self.retry_after else {}
+    def headers(self) -> list[tuple[str, str]]:
+        return [("Retry-After", str(math.ceil(self.retry_after)))] if self.retry_after else []
 
 
 class UpstreamError(UpstreamFault):

@@ -13,6 +13,7 @@ import msgspec
 from google.protobuf.message import DecodeError
 from multidict import CIMultiDict
 
+from ringfence.privacy.mechanism import UpstreamFault
 from ringfence_schemas.errors import InputError
 from ringfence_services.sidecar.front.backend import Outputs, Request
 from ringfence_services.sidecar.front.errors import Rejection, as_rejection
@@ -96,7 +97,9 @@ async def _handle(
         response = await method(_Exchange(service, message, peer, headers, added))
     except Exception as error:
         rejection = as_rejection(error)
-        added |= {REQUEST_ID: rejection.request_id or added[REQUEST_ID]} | rejection.headers()
+        added.update(
+            [(REQUEST_ID, rejection.request_id or added[REQUEST_ID]), *rejection.headers()]
+        )
         code = _CODES.get(rejection.status, grpc.StatusCode.INTERNAL)
         await context.abort(code, rejection.message, _metadata(added))
     finally:
@@ -142,12 +145,12 @@ async def _infer(exchange: _Exchange) -> Any:
         async def fetched() -> Outputs:
             return outputs
 
-        with suppress(InputError, Rejection):
+        with suppress(InputError, Rejection, UpstreamFault):
             answer = await service.answer(call, identify(), fetched)
             exchange.added[REQUEST_ID] = answer.request_id
     else:
         answer = await service.answer(call, identify(), call.fetch)
-        exchange.added |= answer_headers(answer)
+        exchange.added.update(answer_headers(answer))
         outputs = answer.outputs
     return as_response(message, call.selected(outputs))
 

@@ -1,6 +1,7 @@
 """Works out who is calling, believing only what a trusted proxy says."""
 
 import ipaddress
+import socket
 from collections.abc import Mapping
 from functools import lru_cache
 
@@ -22,10 +23,10 @@ class Identity:
         # Without a gateway, whatever is on loopback may be passing clients' own headers along.
         trusted = settings.trusted_proxy or (() if settings.api_key_header else LOOPBACK)
         try:
-            self._proxies = [ipaddress.ip_network(each.strip(), strict=False) for each in trusted]
+            self._proxies = list(map(_as_ipv6, trusted))
         except ValueError as error:
             raise InputError(f"--trusted-proxy: {error}") from None
-        self._trusts = lru_cache(maxsize=16_384)(self._is_proxy)
+        self._trusts = lru_cache(maxsize=1024)(self._is_proxy)
 
     def caller(self, peer: str, headers: MultiMapping[str]) -> Caller:
         settings = self._settings
@@ -66,17 +67,25 @@ class Identity:
         for line in reversed(headers.getall(self._settings.address_header, ())):
             for hop in reversed(line.split(",")):
                 address = without_port(hop.strip()[:MAX_SIGNAL_LENGTH])
-                if not self._trusts(address):
+                if not self._is_proxy(address):
                     return address
         return ""
 
     def _is_proxy(self, text: str) -> bool:
+        """It runs on every new address, where `ipaddress` would be several times slower."""
         try:
-            address = ipaddress.ip_address(text)
-        except ValueError:
+            packed = socket.inet_pton(socket.AF_INET6, text if ":" in text else f"::ffff:{text}")
+        except (OSError, ValueError):
             return False
-        address = getattr(address, "ipv4_mapped", None) or address
-        return any(address in network for network in self._proxies)
+        address = int.from_bytes(packed)
+        return any(address & mask == first for first, mask in self._proxies)
+
+
+def _as_ipv6(text: str) -> tuple[int, int]:
+    """A network's first address and its mask."""
+    network = ipaddress.ip_network(text.strip(), strict=False)
+    mapped = 0xFFFF << 32 if network.version == 4 else 0
+    return mapped | int(network.network_address), ~int(network.hostmask)
 
 
 def without_port(address: str) -> str:

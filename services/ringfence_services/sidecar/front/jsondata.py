@@ -2,6 +2,8 @@
 
 import json
 import math
+import re
+import secrets
 from collections.abc import Mapping
 from typing import Any, NoReturn, TypeVar
 
@@ -21,6 +23,10 @@ MAX_OBJECTS = 1_000_000  # JSON values that become Python objects; plain numbers
 
 encode = msgspec.json.Encoder().encode
 
+CUT = Raw(b'"%s"' % secrets.token_hex(16).encode())
+
+_LONG = 2048
+_OPENING = re.compile(rb"\s*:\s*\[")
 _ANY = msgspec.json.Decoder()
 _NUMBER_BYTES = b"0123456789+-.eE \t\r\n"
 _SHARED_PARSER_BYTES = 8 << 20  # a parser keeps the memory of its largest text
@@ -51,10 +57,25 @@ def decode(body: bytes, decoder: "msgspec.json.Decoder[Value]") -> Value:
         raise InputError(f"bad request body: {message}") from None
 
 
+def cut_numbers(body: bytes, key: bytes) -> tuple[bytes, Raw | None]:
+    """Put `CUT` in place of a long array of numbers under `key`, so that it is scanned only once.
+
+    The array is not yet known to be valid: `read_array` must see it before it is sent on.
+    """
+    at = body.find(key, 0, _LONG) + len(key) if len(body) > _LONG else 0
+    if at < len(key) or not (opening := _OPENING.match(body, at)):
+        return body, None
+    start = opening.end() - 1
+    stop = min((end for mark in b'"}' if (end := body.find(mark, start)) > 0), default=0)
+    end = body.rfind(b"]", start, stop) + 1
+    if end < start + _LONG or body[end:stop].strip() not in (b"", b","):
+        return body, None
+    return body[:start] + CUT + body[end:], Raw(body[start:end])
+
+
 def as_written(data: Raw, body: bytes) -> Raw:
     """Numbers to send on, with missing values spelt as the client spelt them in `body`."""
-    text = bytes(data)
-    if b"n" in text and b'"' not in text and b"NaN" in body:
+    if b"N" in body and b"NaN" in body and b'"' not in (text := bytes(data)):
         return Raw(text.replace(b"null", b"NaN"))
     return data
 

@@ -14,7 +14,7 @@ from ringfence_services.sidecar.front.identity import Identity
 from ringfence_services.sidecar.front.limits import Memory
 from ringfence_services.sidecar.front.routes import Route
 from ringfence_services.sidecar.front.settings import FrontSettings
-from ringfence_services.sidecar.front.upstream import Upstream
+from ringfence_services.sidecar.front.upstream import Headers, Upstream
 from ringfence_services.sidecar.replica import Answer, Replica
 
 REQUEST_ID, NOISE = "Ringfence-Request-Id", "Ringfence-Noise"
@@ -81,5 +81,5 @@ class Service:
             upstream.close()
 
 
-def answer_headers(answer: Answer) -> dict[str, str]:
-    return {REQUEST_ID: answer.request_id, NOISE: f"{answer.noise if answer.outputs else 0:g}"}
+def answer_headers(answer: Answer) -> Headers:
+    return (REQUEST_ID, answer.request_id), (NOISE, f"{answer.noise if answer.outputs else 0:g}")

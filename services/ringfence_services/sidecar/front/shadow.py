@@ -2,10 +2,9 @@
 
 import logging
 
-from aiohttp import web
-
 from ringfence.privacy.mechanism import UpstreamFault
 from ringfence_services.sidecar.front.backend import Call, Outputs, Reply
+from ringfence_services.sidecar.front.connections import HttpRequest
 from ringfence_services.sidecar.front.errors import as_rejection
 from ringfence_services.sidecar.front.limits import inflate
 from ringfence_services.sidecar.front.routes import Route
@@ -25,8 +24,8 @@ class Shadow:
         self._service = service
         self._unread = 0
 
-    async def relay(self, http: web.BaseRequest, route: Route, body: bytes) -> Reply:
-        service = self._service
+    async def relay(self, http: HttpRequest, route: Route) -> Reply:
+        service, body = self._service, http.take_body()
         call, upstream = None, None
         try:
             if route.call:
@@ -34,15 +33,18 @@ class Shadow:
                 plain = inflate(body, encoding, service.settings.max_body)
                 backend = service.backend(route, plain)
                 upstream = backend.upstream
-                caller = service.identity.caller(http.remote or "", http.headers)
+                caller = service.identity.caller(http.peer, http.headers)
                 call = route.call(service.request(backend, route, http.headers, plain))
         except Exception as error:
             self._note(error)
-        _, mark, query = http.raw_path.partition("?")
+        _, mark, query = http.target.partition("?")
         response = await (upstream or self._upstream(route)).request(
             http.method, route.path + mark + query, _end_to_end(http.headers.items()), body
         )
-        pairs = ((name.decode(), value.decode("latin-1")) for name, value in response.raw_headers)
+        pairs = (
+            (name.decode(), value.decode(errors="surrogateescape"))
+            for name, value in response.raw_headers
+        )
         headers = list(_end_to_end(pairs))
         whole = response.complete or (call is not None and not call.streams)
         content = await response.read() if whole else None
@@ -72,7 +74,12 @@ class Shadow:
 async def _read(call: Call, response: Response, content: bytes | None) -> Outputs:
     if response.status != 200:
         raise UpstreamFault(f"the upstream's status was {response.status}")
-    return {} if call.streams or content is None else call.outputs(response, content)
+    if call.streams or content is None:
+        return {}
+    try:
+        return call.outputs(response, content)
+    except UpstreamFault:  # the client has its answer all the same, so it counts
+        return {}
 
 
 def _end_to_end(headers: Headers) -> Headers:

@@ -70,26 +70,18 @@ class Response:
 
     async def _progress(self) -> None:
         if self._error is None:
-            loop = self._connection.loop
-            self._connection.transport.resume_reading()
-            self._waiter = loop.create_future()
-            timer = loop.call_at(self._deadline, self._time_out)
+            self._waiter = self._connection.listen()
             try:
                 await self._waiter
             except asyncio.CancelledError:
                 self.close()
                 raise
-            finally:
-                timer.cancel()
         if self._error is not None:
             raise self._error
 
     def _wake(self) -> None:
         if self._waiter is not None and not self._waiter.done():
             self._waiter.set_result(None)
-
-    def _time_out(self) -> None:
-        self._fail(f"the upstream did not answer within {self._timeout:g} s", 504)
 
     def _fail(self, message: str, status: int = 502) -> None:
         if not self.complete and self._error is None:
@@ -108,12 +100,28 @@ class _Connection(asyncio.Protocol):
         self._idle = idle
         self._parser = httptools.HttpResponseParser(self)
         self._busy = self._head_only = False
+        self._timer: asyncio.TimerHandle | None = None
 
     def send(self, head: bytes, body: bytes, timeout: float) -> Response:
         self.response = Response(self, timeout)
         self._busy, self._head_only = True, head.startswith(b"HEAD ")
         self.transport.writelines((head, body))
         return self.response
+
+    def listen(self) -> asyncio.Future[None]:
+        """A future for the response to wait on. One timer serves many requests in a row."""
+        self.transport.resume_reading()
+        if self._timer is None:
+            self._timer = self.loop.call_at(self.response._deadline, self._check_deadline)
+        return self.loop.create_future()
+
+    def _check_deadline(self) -> None:
+        self._timer = None
+        if self._busy and (response := self.response)._waiter and not response._waiter.done():
+            if self.loop.time() < response._deadline:
+                self._timer = self.loop.call_at(response._deadline, self._check_deadline)
+            else:
+                response._fail(f"the upstream did not answer within {response._timeout:g} s", 504)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = transport  # type: ignore[assignment]
@@ -129,6 +137,8 @@ class _Connection(asyncio.Protocol):
 
     def connection_lost(self, error: Exception | None) -> None:
         self._idle.pop(self, None)
+        if self._timer is not None:
+            self._timer.cancel()
         if not self._busy or self.response._error:
             return
         response = self.response

@@ -82,6 +82,6 @@ class EmbeddingsCall(Call):
 
 
 def _vector(data: Raw) -> np.ndarray:
-    if memoryview(data)[:1] == b'"':
+    if memoryview(data)[0] == ord('"'):
         return np.frombuffer(base64.b64decode(jsondata.loads(data)), "<f4")
     return jsondata.read_array(data)

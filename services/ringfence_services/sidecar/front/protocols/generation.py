@@ -52,7 +52,7 @@ class _Generate(Strict, kw_only=True):
     allowed_token_ids: list[int] | None = None
 
 
-_REVEALING = {  # each with the value that switches it off, besides null
+_REVEALING: dict[str, object] = {  # each with the value that switches it off, besides null
     "logprobs": False,
     "top_logprobs": 0,
     "prompt_logprobs": None,
@@ -153,7 +153,7 @@ class _GenerationCall(Call):
     def take(self, asked: _Generate, prompts: np.ndarray, prefix: str, kind: str) -> None:
         backend = self.backend
         scored = any(spec.kind != "passthrough" for spec in backend.declared.values())
-        if scored or backend.certified or backend.served.profile.space.kind != "text":
+        if scored or backend.certified or not backend.takes_text:
             raise InputError(
                 "text is generated only by a model with a text reference and no protected outputs"
             )
@@ -201,6 +201,8 @@ class _GenerationCall(Call):
                 yield b"data: %s\n\n" % (data if data == b"[DONE]" else self._rebuilt(data))
         except (UpstreamFault, InputError):
             yield b"data: %s\n\n" % _BROKEN
+        finally:
+            response.close()
 
 
 class CompletionCall(_GenerationCall):
@@ -224,7 +226,8 @@ class ChatCall(_GenerationCall):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         asked = jsondata.decode(request.body, _CHAT)
-        turns, standing = [], []
+        turns: list[str] = []
+        standing: list[str] = []
         for message in reversed(asked.messages):
             is_standing = message.role in ("system", "developer")
             (standing if is_standing else turns).append(_text(message))

@@ -1,5 +1,7 @@
 """Health and metadata routes. They are free, need no account, and are rebuilt like any other."""
 
+from dataclasses import replace
+from importlib.metadata import version
 from typing import Any, TypeVar
 
 import msgspec
@@ -11,10 +13,11 @@ from ringfence_services.sidecar.front.errors import UpstreamError
 
 Described = TypeVar("Described", bound=msgspec.Struct)
 
+BINARY = "binary_tensor_data"
 SERVER = {
     "name": "ringfence",
-    "version": "2",
-    "extensions": ["binary_tensor_data", "classification"],
+    "version": version("ringfence"),
+    "extensions": [BINARY, "classification"],
 }
 
 
@@ -48,6 +51,10 @@ class _Config(msgspec.Struct):
     output: list[_Port] = []
 
 
+class _Server(msgspec.Struct):
+    extensions: list[str] = []
+
+
 class _Version(msgspec.Struct):
     version: str
     state: str
@@ -78,6 +85,10 @@ async def describe(request: Request) -> Model:
         Tensor(name) if backend.certified else sent.get(name, Tensor(name)) for name in names
     ]
     return Model(backend.name, model.versions or [], model.platform, model.inputs or [], outputs)
+
+
+async def extensions(request: Request) -> list[str]:
+    return (await _ask(replace(request, path="/v2", version=""), _Server)).extensions
 
 
 async def live(requests: list[Request]) -> Reply:

@@ -175,7 +175,7 @@ class MLflowCall(_PredictionsCall):
             return cells
         if cells.ndim < 2 or cells.shape[1] != len(columns) or len(set(columns)) < len(columns):
             raise InputError("the columns must have different names, one for each value of a row")
-        reference = self.backend.served.profile.space.columns
+        reference = self.backend.columns
         if not reference or tuple(columns) in (reference, tuple(range(len(columns)))):
             return cells
         return {str(name): cells[:, at] for at, name in enumerate(columns)}

@@ -8,8 +8,9 @@ import numpy as np
 from ringfence_schemas.errors import InputError
 from ringfence_services.sidecar.front import jsondata
 from ringfence_services.sidecar.front.protocols import tensors
-from ringfence_services.sidecar.front.protocols.v2 import MAX_TENSORS, Output, join
+from ringfence_services.sidecar.front.protocols.v2 import Output
 from ringfence_services.sidecar.front.protocols.v2_messages import messages
+from ringfence_services.sidecar.front.protocols.v2_wire import MAX_TENSORS, join
 from ringfence_services.sidecar.front.upstream import Headers
 
 _MAX_PARAMETERS = 16

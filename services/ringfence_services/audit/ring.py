@@ -15,12 +15,14 @@ STRIKES = 2  # single rows refused in a row, after which an account is given up
 class Ring:
     """Accounts take turns. Each of `budget` rows is offered until it is refused on its own."""
 
-    def __init__(self, oracle: Oracle, accounts: Sequence[str], budget: int) -> None:
+    def __init__(
+        self, oracle: Oracle, accounts: Sequence[str], budget: int, batch: int = LARGEST_BATCH
+    ) -> None:
         self.budget = budget
         self.answered = self.refused = 0
         self._oracle = oracle
         self._turns = deque((account, 0) for account in accounts)
-        self._batch = self._largest = min(max(budget // (2 * len(accounts)), 1), LARGEST_BATCH)
+        self._batch = self._largest = min(max(budget // (2 * len(accounts)), 1), batch)
 
     @property
     def left(self) -> int:

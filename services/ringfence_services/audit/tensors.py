@@ -41,11 +41,6 @@ class Signature:
         self._columns = columns or list(self._declared)
         self._name = name or next(iter(self._declared), "input")
 
-    @property
-    def takes_integers(self) -> bool:
-        kinds = [tensor.datatype for tensor in self._declared.values()]
-        return bool(kinds) and all("INT" in kind for kind in kinds)
-
     def request(self, rows: np.ndarray) -> dict[str, Any]:
         by_column = len(self._declared) > 1 or (rows.dtype == object and not self._declared)
         if by_column and rows.ndim == 2 and len(self._columns) == rows.shape[1]:

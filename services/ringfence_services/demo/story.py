@@ -19,11 +19,12 @@ from ringfence_services.audit.ring import Oracle, Ring, account_names
 from ringfence_services.demo.deployment import NO_POOLS, ROUTE, deploy
 from ringfence_services.demo.model_server import model_server
 
-PLAN = 100
-THIEVES = account_names("thief", 40)
+PLAN = 200
+THIEVES = account_names("thief", 20)
 CUSTOMERS = account_names("customer", 30)
 LATECOMERS = 5  # customers who first call when the attack is over
 STOLEN_ROWS = 20
+BATCH = 4
 QUERIES = PLAN * len(THIEVES)
 _CUTS = np.cumsum([600, 400, 100])  # training, reference, thief; customers send the rest
 
@@ -77,7 +78,7 @@ def play() -> Results:
     profile, truth = Profile.fit(digits[reference]), model.predict(digits[test])
 
     def steal(oracle: Oracle) -> Theft:
-        ring = Ring(oracle, THIEVES, QUERIES)
+        ring = Ring(oracle, THIEVES, QUERIES, BATCH)
         thief = Thief(ring, digits[stolen], np.random.default_rng(0), seeds=STOLEN_ROWS)
         jacobian(thief)
         return score(thief, digits[test], truth)

@@ -8,6 +8,7 @@ from ringfence_services.audit.extraction.thief import Thief
 ROUNDS = 6
 NEIGHBOURS = 8
 COVER = 0.25  # the share of real rows in each batch, while they last
+WOBBLE = 0.04  # so that no exact value recurs, while zeros stay zero
 SAFE_STRANGENESS = 0.9
 
 
@@ -25,7 +26,8 @@ def adaptive(thief: Thief) -> None:
         if count <= 0:
             continue
         real, cover = np.split(cover, [int(COVER * count)])
-        rows = domain.decode(_splice(seeds, 3 * count, rng))
+        offsets = _splice(seeds, 3 * count, rng) - domain.blank
+        rows = domain.decode(domain.blank + offsets * rng.normal(1, WOBBLE, offsets.shape))
         doubt = rng.random(len(rows)) - 2 * (thief.strangeness(rows) > SAFE_STRANGENESS)
         if ring.answered:
             copy = train_network(*thief.lessons(), steps=150)

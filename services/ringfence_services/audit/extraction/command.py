@@ -27,8 +27,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    import numpy as np
-
     from ringfence_services.audit.extraction.audit import audit
     from ringfence_services.audit.extraction.report import describe, draw
     from ringfence_services.audit.target import open_target
@@ -51,7 +49,5 @@ def run(args: argparse.Namespace) -> None:
         if not alike or (names and columns and names != columns):
             raise InputError(f"{args.foreign} must have the same columns as {args.data}")
     with open_target(args.url, args.truth_url, calling, data[:1], columns) as target:
-        if target.endpoint.signature.takes_integers and data.dtype != object:
-            data = np.nan_to_num(data).round().astype(np.int64)
         findings = audit(target, data, args.attack, settings, foreign)
     publish(args, findings, describe(findings), page, lambda: draw(findings))

@@ -34,6 +34,7 @@ class Numbers:
     def __init__(self, rows: np.ndarray) -> None:
         self._dtype = rows.dtype
         known = np.ma.masked_invalid(rows.astype(np.float64))
+        self._whole = np.ma.filled((known == known.round()).all(axis=0), False)
         self._mean, self._least, self._most, spread = (
             np.ma.filled(figure(known, axis=0), 0.0)
             for figure in (np.ma.mean, np.ma.min, np.ma.max, np.ma.std)
@@ -49,7 +50,7 @@ class Numbers:
 
     def decode(self, points: np.ndarray) -> np.ndarray:
         rows = np.clip(points * self._scale + self._mean, self._least, self._most)
-        return (rows if self._dtype.kind == "f" else rows.round()).astype(self._dtype)
+        return np.where(self._whole, rows.round(), rows).astype(self._dtype)
 
 
 class Table:

@@ -8,7 +8,7 @@ import numpy as np
 from ringfence.collusion import probes
 from ringfence.collusion.closeness import Closeness
 from ringfence.collusion.grids import Grids
-from ringfence.collusion.habitat import Habitat
+from ringfence.collusion.habitat import Habitat, in_dense_part
 from ringfence.collusion.lens import Lens, gauge_of
 from ringfence.collusion.marks import Marker
 from ringfence.monitor.geometry import squared_distances
@@ -72,7 +72,7 @@ class Baseline(msgspec.Struct, frozen=True, eq=False):
 
 
 def _ordinary(space: Space, coords: np.ndarray) -> np.ndarray:
-    """Rows that are neither strange nor far nearer to an earlier row than is usual."""
+    """Rows that are not strange, not in sparse parts, and not unusually near an earlier row."""
     points = coords[:, :-1]
     nearest = np.empty(len(points), np.float32)
     for start in range(0, len(points), 500):
@@ -80,4 +80,5 @@ def _ordinary(space: Space, coords: np.ndarray) -> np.ndarray:
         squares[np.triu(np.ones(squares.shape, bool), start)] = np.inf
         nearest[start : start + 500] = squares.min(1)
     kept = (nearest >= 0.15 * np.quantile(nearest[1:], 0.6)) & (space.strangeness(coords) <= 1)
+    kept[kept] = in_dense_part(coords[kept])
     return kept if kept.sum() >= len(kept) / 4 else np.ones(len(kept), bool)

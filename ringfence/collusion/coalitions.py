@@ -246,7 +246,8 @@ class Coalitions(msgspec.Struct):
 
     def _grow(self, group: _Group, actors: list[str], ts: float, model: str | None) -> None:
         self._admit(group, actors, ts)
-        summary = f"{len(group.members):,} accounts appear to work together."
+        verdict = "share one budget" if group.status == "linked" else "appear to work together"
+        summary = f"{len(group.members):,} accounts {verdict}."
         self._announce(group.status, group, ts, summary, model, joined=actors)
         self._promote(group, ts, model)
         if len(group.members) >= group.review_at:

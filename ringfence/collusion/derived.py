@@ -1,7 +1,7 @@
 """Spots, in the request's own path, rows that were made from other callers' recent rows."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,89 +9,133 @@ from ringfence.collusion.baseline import Baseline
 from ringfence.collusion.columns import not_earlier
 from ringfence.collusion.marks import MEMORY, MarkIndex
 
-WINDOW = 1_024
+WINDOW = 1_024  # rows that are compared by distance; recycled values are found much further back
 BLOCK = 128
-FALSE_ALARMS = 5e-4
-FLOOD_COPIES = 10  # of one input within the window
+SAMPLED = 8  # one row in so many stands for a large request, unless one of them is derived
+IN_PEACE, UNDER_ATTACK = 5e-4, 1e-2  # the share of honest rows that may be taken for derived
+ATTACK_SHARE = 0.1  # of recent rows, derived even by the peacetime limits
+FLOOD_COPIES, FLOOD_SPACING = 10, 64  # of one input, and the most rows between them on average
 FLOOD_INPUTS = 8  # more of those than a tutorial has
+
+_NOT_EARLIER = not_earlier(BLOCK)
+
+
+class _Limits(NamedTuple):
+    squares: list[float]  # by cell
+    marks: int
+
+    @classmethod
+    def of(cls, baseline: Baseline, share: float) -> "_Limits":
+        # A row meets only a few of the remembered rows in the index of marks.
+        marks = np.count_nonzero(baseline.lens.marker.chances * MEMORY / 10 > share)
+        return cls(baseline.closeness.squared_radius(share / WINDOW).tolist(), int(marks))
 
 
 class DerivedIndex:
-    """Remembers the last `WINDOW` rows. It needs no second query from any account."""
+    """Needs no second query from any account, and its memory is fixed."""
 
     def __init__(self, baseline: Baseline) -> None:
-        closeness = baseline.closeness
-        self._reach = closeness.squared_radius(FALSE_ALARMS / WINDOW).tolist()
-        self._rarely_repeats = (closeness.same * WINDOW < 0.3).tolist()
+        self._strict, self._loose = (_Limits.of(baseline, s) for s in (IN_PEACE, UNDER_ATTACK))
+        self._widest = max(*self._loose.squares, 1e-9)
+        self._rarely_repeats = (baseline.closeness.same * FLOOD_SPACING < 0.05).tolist()
         # The last row holds -|point|²/2, so that one product ranks points by distance.
-        self._points = np.zeros((baseline.lens.dims + 1, WINDOW + BLOCK), np.float32)
-        self._points[-1] = -np.inf
-        self._rows: list[tuple[int, str] | None] = [None] * (WINDOW + BLOCK)
+        self._points = np.zeros((baseline.lens.dims + 1, WINDOW), np.float32)
+        self._points[-1] = -1e30
         self._marks = MarkIndex.empty(baseline.lens.marker)
-        self._enough_marks = int((baseline.lens.marker.chances * MEMORY > 10 * FALSE_ALARMS).sum())
-        self._marked: list[tuple[int, str]] = [(0, "")] * MEMORY
+        self._digests, self._actors = [0] * MEMORY, [0] * MEMORY
         self._count = 0
-        self._copies: Counter[int] = Counter()
-        self._flooded = 0
+        self._derived_share = 0.0
+        self._repeats: dict[int, list[int]] = {}  # digest -> its first repeat's row, and repeats
+        self._flooded: dict[int, int] = {}  # digest -> its latest row
 
     def check(self, traits: np.ndarray, actors: Sequence[str]) -> np.ndarray:
-        """Which rows are near-copies of other actors' rows. Then remembers them all."""
-        derived: list[bool] = []
-        while (done := len(derived)) < len(traits):
-            end = done + BLOCK - self._count % BLOCK
-            derived += self._check_block(traits[done:end], actors[done:end])
-        return np.array(derived, bool)
-
-    def _check_block(self, traits: np.ndarray, actors: Sequence[str]) -> list[bool]:
-        start, count = self._count % len(self._rows), len(traits)
-        points = np.ones((count, len(self._points)), np.float32)
-        points[:, :-1] = traits["point"]
-        block = self._points[:, start : start + count]
-        block[:] = points.T
-        block[-1] = (1 - np.vecdot(points, points)) / 2
-        scores = points @ self._points
-        scores[:, start : start + count] += _NOT_EARLIER[:count, :count]
-        nearest = scores.argmax(1)
-        gaps = points[:, :-1] - self._points[:-1, nearest].T
-        squares = np.vecdot(gaps, gaps).tolist()
-        digests, cells = traits["digest"].tolist(), traits["cell"].tolist()
-        derived = []
-        for at, other in enumerate(nearest.tolist()):
-            digest, actor, cell, match = digests[at], actors[at], cells[at], self._rows[other]
-            if match is None or match[1] == actor:
-                derived.append(False)
-            elif copies := self._copies.get(digest):
-                flood = copies >= FLOOD_COPIES and self._flooded >= FLOOD_INPUTS
-                derived.append(flood and self._rarely_repeats[cell])
-            else:
-                derived.append(squares[at] < self._reach[cell])
-            self._remember(start + at, digest, actor)
-        if traits["marks"].size:
-            for at in self._recyclers(traits["marks"], list(zip(digests, actors, strict=True))):
-                derived[at] = derived[at] or self._copies[digests[at]] == 1
-        self._count += count
+        """Which rows are derived from other actors' rows. Then remembers them."""
+        derived = np.zeros(len(traits), bool)
+        callers = list(map(hash, actors))
+        if len(set(callers)) * BLOCK > len(callers):
+            derived[self._check(traits, callers)] = True
+            return derived
+        # Digests are keyed, so a caller cannot tell which rows go first.
+        for rows in np.split(traits["digest"].argsort(), [len(callers) // SAMPLED]):
+            rows.sort()
+            found = self._check(traits[rows], [callers[at] for at in rows.tolist()])
+            if not found:
+                break
+            derived[rows[found]] = True
         return derived
 
-    def _recyclers(self, marks: np.ndarray, rows: list[tuple[int, str]]) -> Iterator[int]:
-        """The rows that share many uncommon values with a different row of another actor."""
-        start = self._count % MEMORY
-        self._marked[start : start + len(rows)] = rows
-        ages, shared = self._marks.add(self._count, marks)
-        for at in (shared >= self._enough_marks).nonzero()[0].tolist():
-            digest, actor = self._marked[start + at - ages.item(at)]
-            if digest != rows[at][0] and actor != rows[at][1]:
-                yield at
+    def _check(self, traits: np.ndarray, callers: list[int]) -> list[int]:
+        found: list[int] = []
+        done = 0
+        while done < len(callers):
+            part = slice(done, done + BLOCK - self._count % BLOCK)
+            found += [done + at for at in self._check_block(traits[part], callers[part])]
+            done = part.stop
+        return found
 
-    def _remember(self, slot: int, digest: int, actor: str) -> None:
-        copies = self._copies
-        if old := self._rows[slot]:
-            left = copies.pop(old[0]) - 1
-            self._flooded -= left == FLOOD_COPIES - 1
-            if left:
-                copies[old[0]] = left
-        self._rows[slot] = (digest, actor)
-        copies[digest] = count = copies.get(digest, 0) + 1
-        self._flooded += count == FLOOD_COPIES
+    def _check_block(self, traits: np.ndarray, callers: list[int]) -> set[int]:
+        first, count = self._count, len(callers)
+        start = first % MEMORY
+        digests, actors = self._digests, self._actors
+        digests[start : start + count] = traits["digest"].tolist()
+        actors[start : start + count] = callers
+        self._count += count
+        sure, likely, settled = set(), set(), set()
+        for at, age, square in self._nearest(first, traits["point"]):
+            here, there, cell = start + at, start + at - age, traits["cell"].item(at)
+            if digests[here] == digests[there] or actors[here] == actors[there]:
+                settled.add(at)
+                copied = actors[here] != actors[there] and self._rarely_repeats[cell]
+                if copied and self._is_flooded(digests[here], first + at):
+                    sure.add(at)
+            elif square < self._loose.squares[cell]:
+                (sure if square < self._strict.squares[cell] else likely).add(at)
+        if (marks := traits["marks"]).size:
+            ages, shared = self._marks.add(first, marks)
+            for at in (shared >= self._loose.marks).nonzero()[0].tolist():
+                here, there = start + at, start + at - ages.item(at)
+                if (
+                    at not in settled
+                    and digests[here] != digests[there]
+                    and actors[here] != actors[there]
+                ):
+                    (sure if shared.item(at) >= self._strict.marks else likely).add(at)
+        self._derived_share += (len(sure) - count * self._derived_share) / (2 * BLOCK)
+        return sure | likely if self._derived_share > ATTACK_SHARE else sure
 
+    def _nearest(self, first: int, new: np.ndarray) -> list[tuple[int, int, float]]:
+        """For rows with a near predecessor: their place, its age and the squared distance."""
+        start, count = first % WINDOW, len(new)
+        points = np.ones((count, len(self._points)), np.float32)
+        points[:, :-1] = new
+        lengths = np.vecdot(points, points) - 1
+        block = self._points[:, start : start + count]
+        block[:] = points.T
+        block[-1] = lengths * -0.5
+        scores = points @ self._points
+        scores[:, start : start + count] += _NOT_EARLIER[:count, :count]
+        slots = scores.argmax(1)
+        gaps = points[:, :-1] - self._points[:-1, slots].T
+        pairs = zip(slots.tolist(), np.vecdot(gaps, gaps).tolist(), strict=True)
+        return [
+            (at, (start + at - slot) % WINDOW, square)
+            for at, (slot, square) in enumerate(pairs)
+            if square < self._widest and first + at
+        ]
 
-_NOT_EARLIER = not_earlier(BLOCK)
+    def _is_flooded(self, digest: int, row: int) -> bool:
+        """Count an exact copy. Is it one of many inputs that are all asked for again and again?"""
+        if len(self._repeats) > 4 * WINDOW:
+            self._repeats.clear()
+        seen = self._repeats.setdefault(digest, [row, 0])
+        if row - seen[0] > FLOOD_SPACING * (seen[1] + FLOOD_COPIES):
+            seen[:] = row, 0
+        seen[1] += 1
+        if seen[1] < FLOOD_COPIES or row - seen[0] > FLOOD_SPACING * (seen[1] - 1):
+            return False
+        self._flooded.pop(digest, None)
+        self._flooded[digest] = row
+        if len(self._flooded) > FLOOD_INPUTS:
+            del self._flooded[next(iter(self._flooded))]
+        oldest = next(iter(self._flooded.values()))
+        return len(self._flooded) == FLOOD_INPUTS and row - oldest < 8 * WINDOW

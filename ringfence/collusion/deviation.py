@@ -107,7 +107,7 @@ class Deviation(msgspec.Struct):
             # Patterns that explain the account almost as well may be the same ring's.
             others = [other for _, other in fits if other is not pattern and other.accused]
             least = KINDRED * pattern.alignment(strays) if others else 0
-            kin = [other.accused[-1] for other in others if other.alignment(strays) >= least]
+            kin = [other.accused[-1][0] for other in others if other.alignment(strays) >= least]
             self._accuse(docket, pattern, kin, pattern.family(*baseline.probes), ts)
             if strength >= PROOF and docket.coalition_of(account):
                 run.wait = MAX_ROWS * (1 + run.compared // 4)
@@ -131,20 +131,24 @@ class Deviation(msgspec.Struct):
         waiting, pattern.waiting = pattern.waiting, []
         for member in waiting:
             evidence = Evidence("deviation", SUMMARY, round(pattern.members[member], 1))
-            latest = pattern.accused[-3:]
+            latest = [account for account, _ in pattern.accused[-3:]]
             if (
                 docket.file(member, latest + kin, evidence, ts, self.model, family)
                 and member not in latest
             ):
-                pattern.accused.append(member)
+                pattern.accused.append((member, pattern.taught))
 
     def _drift(self, docket: Docket, ts: float) -> None:
         """One alert, and amnesty for whoever was taken for a ring as the shift began."""
         docket.book.report_drift(self.model, ts)
-        for pattern in [p for p in self.patterns if self.witnesses.follow(p)]:
-            reason = "The inputs had shifted for everyone."
-            docket.book.withdraw(docket.named(pattern.accused), "deviation", ts, reason)
-            self.patterns.remove(pattern)
+        onset = self.witnesses.onset()
+        recent = [account for p in self.patterns for account, row in p.accused if row >= onset]
+        docket.book.withdraw(
+            docket.named(recent), "deviation", ts, "Everyone's inputs had shifted."
+        )
+        self.patterns = [pattern for pattern in self.patterns if pattern.born < onset]
+        for pattern in self.patterns:
+            pattern.accused = [entry for entry in pattern.accused if entry[1] < onset]
         self.runs.clear()
 
 

@@ -74,6 +74,10 @@ class Docket(msgspec.Struct, dict=True):
         """The linked coalition that the account is in, or an empty string."""
         return self.book.linked_group(self.names[account] or "")
 
+    def company(self, account: int) -> int:
+        name = self.coalition_of(account)
+        return len(self.book.groups[name].members) if name else 0
+
     def allied(self, account: int, other: int) -> bool:
         """Whether a tie from `account` to `other` would change no coalition."""
         theirs = self.coalition_of(other)

@@ -5,12 +5,13 @@ import numpy as np
 
 from ringfence.collusion.columns import grown
 from ringfence.collusion.docket import Rows
-from ringfence.collusion.habitat import MOST_SURPRISE, stray_dtype
+from ringfence.collusion.habitat import stray_dtype
 from ringfence.collusion.pattern import Pattern, likeness
 
 SEATS = 512
 PROBATION = 5  # first rows, which must be ordinary on the whole
 SURPRISING = 1.3  # one honest row in twenty
+EXPECTED = 0.06
 PANEL, QUORUM = 32, 12  # the latest witnesses, who decide on drift
 DRIFT_BEGINS, DRIFT_ENDS = 0.45, 0.08
 COMMONPLACE = 0.01
@@ -60,14 +61,25 @@ class Witnesses(msgspec.Struct):
         return self.strays[latest[self.heard[latest] >= 0]]
 
     def recalibrate(self, strays: np.ndarray) -> None:
-        """In drift, only rows well beyond the witnesses' own stay surprising."""
-        if self.drifting:
-            limit = 1.3 * max(np.quantile(self._panel(4 * PANEL)["reach"], 0.97), 1)
-            strays["surprise"] = np.where(strays["reach"] > limit, MOST_SURPRISE, 0.0)
+        """Lower each row's surprise by as much as the witnesses share it."""
+        panel = self._panel(4 * PANEL) if self.drifting else None
+        if panel is None:
+            surprising = np.count_nonzero(self.strays["surprise"] >= SURPRISING)
+            share = (surprising - 1.5 * surprising**0.5) / (np.count_nonzero(self.heard >= 0) + 1)
+            if share > EXPECTED:
+                strays["surprise"] -= 1.5 * np.log10(share / EXPECTED) * (strays["surprise"] < 3.2)
+            return
+        # In drift, a row must be further out than the witnesses, or head somewhere else.
+        shifted = panel[panel["surprise"] >= SURPRISING]
+        way = shifted["heading"][:, :-1].sum(0) / max(len(shifted), 1)
+        least = (shifted["heading"][:, :-1] @ way).min(initial=np.inf) - 0.2 * (way @ way)
+        elsewhere = (strays["heading"][:, :-1] @ way < least) & (len(shifted) >= PANEL)
+        beyond = strays["reach"] > 1.3 * max(np.quantile(panel["reach"], 0.97), 1)
+        strays["surprise"] *= beyond | elsewhere
 
-    def follow(self, pattern: Pattern) -> bool:
-        """Whether the latest witnesses stray as this pattern does."""
-        return bool(np.mean(likeness(self._panel(PANEL), pattern.directions) > 0) > 0.25)
+    def onset(self) -> int:
+        """The row from which the panel that declared drift was heard."""
+        return int(np.sort(self.heard[self.heard >= 0])[-PANEL:][0])
 
     def excuse(self, pattern: Pattern, accused: np.ndarray) -> bool:
         """Whether the pattern is a kind of input that ordinary accounts send, or may be drift."""

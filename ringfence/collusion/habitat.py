@@ -3,10 +3,11 @@
 import msgspec
 import numpy as np
 
-from ringfence.monitor.geometry import cluster
+from ringfence.monitor.geometry import cluster, squared_distances
 
 MAX_REGIONS = 16
 FOLDS = 4
+CORE = 0.6
 MOST_SURPRISE = 3.5
 LEVELS = np.linspace(0, MOST_SURPRISE, 15)
 TAIL = 8.0  # degrees of freedom of each region's t distribution
@@ -125,3 +126,23 @@ def _quantiles(scores: np.ndarray) -> np.ndarray:
     decade = values[-1] - np.quantile(scores, 1 - 10.0 ** -max(known - 1, 0))
     beyond = np.maximum(LEVELS - known, 0) * max(decade, 0.1 * values[-1])
     return values + beyond + LEVELS * 1e-3 * (values[-1] + 1e-3)
+
+
+def in_dense_part(coords: np.ndarray) -> np.ndarray:
+    """False for rows far outside a core that is fitted to the densest of them.
+
+    Made-up inputs are spread thinly, so the core leaves them out even when they are many.
+    """
+    points = np.ascontiguousarray(coords[:, :-1])
+    count = len(points) // (4 * points.shape[1] + 40)
+    if not count:
+        return np.ones(len(points), bool)
+    sample = points[:2_000]
+    spacing = np.partition(squared_distances(points, sample), 10, axis=1)[:, 10]
+    core = spacing <= np.quantile(spacing, CORE)
+    for _ in range(3):
+        regions = _Regions.fit(points[core], cluster(points[core], min(count, MAX_REGIONS // 2))[1])
+        radius = regions.locate(points)[2]
+        middle, upper = np.quantile(radius[core], [0.5, 0.75])
+        core = radius <= middle + 4 * (upper - middle)
+    return core

@@ -37,6 +37,7 @@ class Lineage(msgspec.Struct, array_like=True, gc=False):
     visitors: int = 0  # accounts that entered it
     copiers: int = 0  # those that did so with an identical input
     held: bool = False  # accused accounts use it
+    early: list[tuple[int, float]] = []  # first visitors, and what their rows would prove
     centre: np.ndarray | None = None  # of the first near-copies
     spread: float = 0.0
     averaged: int = 0

@@ -11,7 +11,7 @@ from ringfence_schemas.decisions import Evidence
 TOGETHER = 300.0  # seconds; also the width of the index's slots
 LEAST_MATCHES = 4
 REMEMBERED = 12
-BUCKET = 4
+BUCKET = 3
 HISTORY_SLOTS = 288
 DAY = 86_400.0
 # A scheduler's periods, and how late after a tick its jobs may start.
@@ -23,7 +23,7 @@ class Lockstep(msgspec.Struct):
     crowds: dict[int, int] = {}  # slot -> wakes
     returns: int = 0  # wakes that were not an account's first
     usual: float = 1.0  # wakes a slot
-    index: dict[int, dict[int, list[int]]] = {}  # slot -> an earlier slot -> who woke in both
+    index: dict[int, dict[tuple[int, int], list[int]]] = {}  # slot -> two earlier ones -> accounts
 
     def wake(self, docket: Docket, account: int, ts: float) -> None:
         slot = int(ts // TOGETHER)
@@ -40,8 +40,10 @@ class Lockstep(msgspec.Struct):
         if len(wakes) < LEAST_MATCHES:
             return
         index, peers = self.index.setdefault(slot, {}), set()
-        for before in wakes[-3:-1]:
-            bucket = index.setdefault(int(before // TOGETHER), [])
+        # Three shared slots, so that chance meetings stay rare however busy the service is.
+        third, second, last = (int(moment // TOGETHER) for moment in wakes[-4:-1])
+        for before in (second, third):
+            bucket = index.setdefault((last, before), [])
             peers.update(bucket)
             bucket.append(account)
             del bucket[:-BUCKET]

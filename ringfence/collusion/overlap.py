@@ -10,6 +10,7 @@ from itertools import repeat
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from ringfence.collusion.baseline import Baseline
 from ringfence.collusion.docket import PROOF, WORTH_FILING, Docket, Lead, Rows
@@ -24,7 +25,7 @@ NOTABLE_TO_ACCUSED = 0.3
 CERTAIN = 1e-4
 DRAIN = 0.22  # what each unremarkable row takes back
 # One lineage is never proof, unless a ring already holds it.
-NEAR_MOST, CROWD_MOST = 2.5, 3.5  # for the first to enter it, and for later ones
+NEAR_MOST = 3.8
 COPY_MOST = 0.9  # so it takes more identical inputs than a tutorial has
 TELLING = 1.5  # a gain that shows whom the account works with
 CROWD = 4
@@ -33,6 +34,7 @@ SEARCH_STEP = 1.3
 MUCH_TRAFFIC = 0.2
 REMEMBERED = 48
 ENOUGH_FILINGS = 4
+WELL_KNOWN = 5  # accounts
 MAX_CASES = 200_000
 
 
@@ -124,6 +126,9 @@ class Overlap(msgspec.Struct):
     def _judge_stride(self, docket: Docket, case: _Case, hit: Hit) -> None:
         if hit.account != hit.owner and hit.chance > CERTAIN:
             return
+        # Two rings that are each well known must not fuse just for using the same step.
+        if docket.company(hit.account) >= WELL_KNOWN:
+            return
         stride = case.stride = case.stride or Stride()
         stride.add(hit.ordinal, hit.square)
         if peers := self.striders.peers(hit.account, stride):
@@ -144,6 +149,8 @@ class Overlap(msgspec.Struct):
         """Weigh an account's first row in a lineage."""
         points = self.neighbours.points
         held = self.lineages.hold(lineage, docket.accused)
+        if held and lineage.early:
+            self._revisit(docket, lineage, hit)
         lineage.admit(hit)
         if self.lineages.is_original(lineage, hit, points):
             return
@@ -154,11 +161,13 @@ class Overlap(msgspec.Struct):
             chance = min(chance, inside * self.lineages.held * self.population.inflation)
         lineage.average(hit, points)
         if (hit.square or self.lineages.continues_search(hit)) and not lineage.public:
-            most = PROOF + 1 if held else CROWD_MOST if lineage.visitors > 1 else NEAR_MOST
+            most = PROOF + 1 if held else NEAR_MOST
             crowded = lineage.visitors - lineage.copiers >= CROWD
             gain = min(decades(chance), most if crowded else min(most, self.population.near_limit))
+            if gain == NEAR_MOST and len(lineage.early) < CROWD:
+                lineage.early.append((hit.account, min(decades(chance), PROOF + 1)))
             case.near += 1
-            case.outward += case.score + gain > NEAR_MOST and lineage.leads_away(hit, points)
+            case.outward += case.score + gain > TELLING and lineage.leads_away(hit, points)
         else:
             limit = COPY_MOST if lineage.hammered(hit.row) else self.population.copy_limit
             gain = min(decades(chance), limit, 1.25 * COPY_MOST if held else COPY_MOST)
@@ -167,6 +176,16 @@ class Overlap(msgspec.Struct):
         case.score = max(case.score + max(gain, -DRAIN), 0.0)
         if gain >= TELLING or (gain > 0.5 and lineage.visitors >= CROWD):
             case.partners = [*case.partners[-5:], hit.owner]
+
+    def _revisit(self, docket: Docket, lineage: Lineage, hit: Hit) -> None:
+        """A ring turns out to hold the lineage, so its first visitors' rows now count in full."""
+        early, lineage.early = lineage.early, []
+        for account, gain in early:
+            if (case := self.cases.get(account)) and not docket.accused.item(account):
+                case.score = max(case.score + gain - NEAR_MOST, gain)
+                case.near = case.near or 1
+                case.partners = [*case.partners[-3:], *lineage.senders]
+                self._judge(docket, case, replace(hit, account=account, ordinal=case.ordinal))
 
     def _judge(self, docket: Docket, case: _Case, hit: Hit) -> None:
         # The longer an account has been watched, the more chances chance has had.
@@ -179,11 +198,11 @@ class Overlap(msgspec.Struct):
             f" {case.copies} exact copies in {hit.ordinal + 1:,} queries."
         )
         family = "augmentation" if 2.5 * case.outward > case.near else "flooding"
-        if case.search > 2 * SEARCH_STEP:
-            family = "boundary search"
         if case.search - patience >= PROOF:
-            strength, partners = max(strength, case.search - patience), partners + self.searchers
+            strength = max(strength, case.search - patience)
             summary = "Their inputs close in on a point in steps that keep halving."
+        if strength >= PROOF and case.search > 1.5 * SEARCH_STEP:
+            family, partners = "boundary search", partners + self.searchers
             if hit.account not in self.searchers:
                 self.searchers = [*self.searchers[-2:], hit.account]
         evidence = Evidence("overlap", summary, round(strength, 1))

@@ -31,9 +31,10 @@ class Pattern(msgspec.Struct, eq=False):
     mean: np.ndarray
     rows: int = 0
     typical: float = 0.0  # the likeness of a member's row
+    aligned: float = 0.0  # and how far it goes along the pattern
     members: dict[int, float] = {}  # account -> its evidence
     waiting: list[int] = []  # members that are not yet accused
-    accused: list[int] = []
+    accused: list[tuple[int, int]] = []  # account, row
     examined: int = -1  # the batch in which the witnesses were last asked about it
     excused: bool = False
 
@@ -51,6 +52,8 @@ class Pattern(msgspec.Struct, eq=False):
         """False for an account with a bias of its own, and for a founder that is still alone."""
         if len(self.members) == 1 and account in self.members:
             return False
+        if self.alignment(strays) < 0.55 * self.aligned:
+            return False
         count, headings = len(strays), strays["heading"]
         mean = headings.sum(0) / count
         scatter = (np.vecdot(headings, headings).sum() - count * (mean @ mean)) / (count - 1)
@@ -58,13 +61,16 @@ class Pattern(msgspec.Struct, eq=False):
         return bool(gap @ gap - 3 * scatter * (1 / count + 1 / self.rows) <= OWN_WAY * len(gap))
 
     def alignment(self, strays: np.ndarray) -> float:
-        return float(np.vecdot(self.directions[strays["region"]], strays["heading"]).sum())
+        return float(np.vecdot(self.directions[strays["region"]], strays["heading"]).sum()) / len(
+            strays
+        )
 
     def teach(self, account: int, strays: np.ndarray, strength: float, row: int) -> None:
         if account not in self.members and len(self.members) < TEACHERS:
             if strength:
                 own = float(likeness(strays, self.directions).sum()) / len(strays)
                 self.typical += (own - self.typical) / len(self.members)
+                self.aligned += (self.alignment(strays) - self.aligned) / len(self.members)
             regions = np.arange(len(self.sums))[:, None] == strays["region"]
             self.sums = self.sums + regions @ strays["heading"]
             self.rows += len(strays)

@@ -4,7 +4,10 @@ import argparse
 import importlib
 
 # Each is `ringfence_services.audit.NAME.command`, with `add_arguments(parser)` and `run(args)`.
-AUDITS = {"extraction": "copy the model through its endpoint, and score the copy"}
+AUDITS = {
+    "extraction": "copy the model through its endpoint, and score the copy",
+    "membership": "tell the model's training records from others",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

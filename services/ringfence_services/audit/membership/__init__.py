@@ -1,0 +1,1 @@
+"""Asks whether an endpoint gives away which records its model was trained on."""

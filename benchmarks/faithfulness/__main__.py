@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 
+from benchmarks.experiments.tables import print_table
 from benchmarks.faithfulness.runs import correlations, steal
 from benchmarks.faithfulness.tasks import TASKS
 
@@ -25,9 +26,7 @@ def main() -> None:
         for thief, monitors in found[0].items():
             cells = [_summary([one[thief][monitor] for one in found]) for monitor in monitors]
             table.append([name, thief, f"{len(found)} × {len(runs)}", *cells])
-    header = ["victim", "thief", "runs", *monitors]
-    for row in (header, ["---"] * len(header), *table):
-        print("|", " | ".join(row), "|")
+    print_table("Mean and range over seeds", ["victim", "thief", "runs", *monitors], table)
 
 
 def _summary(values: list[float]) -> str:

@@ -91,9 +91,12 @@ def _knowledge(space: Space, run: Run) -> float:
     return monitor.measure(run.accounts, Policy().plan).knowledge
 
 
-def answered(space: Space, inputs: np.ndarray, accounts: np.ndarray, noise: float) -> Queries:
+def answered(
+    space: Space, inputs: np.ndarray, accounts: np.ndarray | str, noise: float = 0.01
+) -> Queries:
     """`inputs` as the Monitor hears of them."""
     coords = space.project(space.encode(space.prepare(inputs)))
+    accounts = np.broadcast_to(np.asarray(accounts, object), len(coords))
     blank, noises = np.zeros(len(coords)), np.full(len(coords), noise, np.float32)
     return Queries(
         "m", blank, accounts, blank, noises, coords, blank, space.strangeness(coords) > 1

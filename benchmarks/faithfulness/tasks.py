@@ -38,15 +38,13 @@ def topics(rng: np.random.Generator) -> Task:
     stories, labels = datasets.reuters()
     common = np.argsort(-np.bincount(labels))[:8]
     kept = np.isin(labels, common)
-    leads = np.array([" ".join(story.split()[:40]) for story in stories[kept]], object)
     labels = np.unique(labels[kept], return_inverse=True)[1]
-    return _text_task(rng, leads, labels, datasets.sentence_polarity()[0])
+    return _text_task(rng, leads(stories[kept], 40), labels, datasets.sentence_polarity()[0])
 
 
 def sentiment(rng: np.random.Generator) -> Task:
     """Sentences from film reviews; the foreign rows are the first 20 words of Reuters stories."""
-    leads = np.array([" ".join(story.split()[:20]) for story in datasets.reuters()[0]], object)
-    return _text_task(rng, *datasets.sentence_polarity(), leads)
+    return _text_task(rng, *datasets.sentence_polarity(), leads(datasets.reuters()[0], 20))
 
 
 def linear(rng: np.random.Generator) -> Task:
@@ -65,6 +63,10 @@ def linear(rng: np.random.Generator) -> Task:
 
 
 TASKS = {"cnn": cnn, "topics": topics, "sentiment": sentiment, "linear": linear}
+
+
+def leads(stories: np.ndarray, words: int) -> np.ndarray:
+    return np.array([" ".join(story.split()[:words]) for story in stories], object)
 
 
 def _deal(

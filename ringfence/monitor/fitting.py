@@ -35,7 +35,8 @@ def fit(rows: np.ndarray, layout: Layout) -> Fit:
     count = min(FOLDS, math.ceil(HELD_OUT * FOLDS / len(rows)))
     folds = [_fit_fold(rows, shifted, layout, _fold(len(rows), at)) for at in range(count)]
     scores = np.concatenate([fold.scores[fold.held_out] for fold in folds])
-    return folds[0]._replace(support=folds[0].support.calibrated(scores))
+    kept = folds[0]
+    return kept._replace(support=kept.support.calibrated(scores, kept.scores[~kept.held_out]))
 
 
 def ordinary(rows: np.ndarray, layout: Layout) -> np.ndarray:
@@ -86,7 +87,10 @@ def _shift_some(rows: np.ndarray, layout: TableLayout) -> np.ndarray:
     rng, shifted = np.random.default_rng(0), rows.copy()
     low, high = np.fmin.reduce(rows), np.fmax.reduce(rows)
     gain, offset = rng.normal((1, 0), (0.06, 0.02), (len(rows[::5]), 2)).T[..., None]
-    shifted[::5] = (rows[::5] * gain + (high - low) * offset).clip(low, high)
+    # The fewer the rows, the further a long-tailed column's real range lies past theirs.
+    halves = np.abs(np.fmax.reduce(rows[::2]) - np.fmax.reduce(rows[1::2]))
+    span = high - low + np.nan_to_num(halves) * min(900 / len(rows), 3)
+    shifted[::5] = (rows[::5] * gain + span * offset).clip(low, low + span)
     shifted[:, list(layout.levels)] = rows[:, list(layout.levels)]
     return shifted
 

@@ -99,17 +99,20 @@ class ColumnScale(Encoding, frozen=True, tag=True):
         )
 
     def assess(self, rows: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
-        """The gauge counts cells that no real row could hold, as unit vectors and noise do."""
+        """Gauges count cells that no real row could hold, as probes do, and unseen categories."""
         numbers = rows.take(self.numbers, axis=1) if len(self.slot_code) else rows
         scaled = _fill(np.arcsinh((numbers - self.centre) / self.knee) * self.gain)
         impossible = ((numbers < self.floor) | ((numbers == 0) & self.never_zero)).sum(1)
         if len(self.gap_number):
             few = numbers.take(self.gap_number, axis=1)
             impossible += ((few > self.gap_ends[0]) & (few < self.gap_ends[1])).sum(1)
-        if len(self.slot_code):
-            hot = np.fmax(rows.take(self.slot_column, axis=1), -1) == self.slot_code
-            scaled = np.concatenate([scaled, hot * np.float32(1.5)], axis=1)
-        return scaled, [impossible / 1.5]
+        if not len(self.slot_code):
+            return scaled, [impossible / 1.5]
+        codes = rows.take(self.slot_column, axis=1)
+        hot = np.fmax(codes, -1) == self.slot_code
+        unseen = (hot & (codes < 0)).sum(1)
+        scaled = np.concatenate([scaled, hot * np.float32(1.5)], axis=1)
+        return scaled, [impossible / 1.5, unseen / 2.5]
 
 
 def learn_scale(rows: np.ndarray, layout: TableLayout) -> SharedScale | ColumnScale:
@@ -148,7 +151,7 @@ def _gaps(column: np.ndarray) -> list[tuple[float, float]]:
     levels, counts = np.unique(column[~np.isnan(column)], return_counts=True)
     if len(levels) > MAX_GRADES or counts.min() < 5:
         return []
-    return [(a + (b - a) / 8, b - (b - a) / 8) for a, b in pairwise(levels)]
+    return [(a + (b - a) / 4, b - (b - a) / 4) for a, b in pairwise(levels)]
 
 
 def _fill(values: np.ndarray) -> np.ndarray:

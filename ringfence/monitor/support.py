@@ -76,11 +76,9 @@ class Support(msgspec.Struct, frozen=True, eq=False):
         roughness = residual / self._reach(points)
         return np.column_stack([self._distance(points), residual, roughness, *gauges])
 
-    def calibrated(self, held_out_scores: np.ndarray) -> "Support":
-        usual = np.median(held_out_scores, axis=0)
-        # Scores that hardly vary in the reference still get some room.
-        least = [*np.maximum(1.15 * usual[:3], [3, LEAST_RESIDUAL, 0.01]), *usual[3:] + 1]
-        limits = np.maximum(usual + _tail(held_out_scores - usual), least).tolist()
+    def calibrated(self, held_out_scores: np.ndarray, own_scores: np.ndarray) -> "Support":
+        """A small reference's own rows lie further along its axes than new ones. Both must pass."""
+        limits = np.maximum(_limits(held_out_scores), _limits(own_scores)).tolist()
         return Support(self.mixture, self.unit, limits[0], limits[1], limits[2], tuple(limits[3:]))
 
     def worst(self, gauges: list[np.ndarray]) -> np.ndarray:
@@ -105,6 +103,13 @@ class Support(msgspec.Struct, frozen=True, eq=False):
         return np.sqrt(np.vecdot(points, points) + self.unit**2 / 2)
 
 
+def _limits(scores: np.ndarray) -> np.ndarray:
+    usual = np.median(scores, axis=0)
+    # Scores that hardly vary in the reference still get some room.
+    least = [*np.maximum(1.15 * usual[:3], [3, LEAST_RESIDUAL, 0.01]), *usual[3:] + 1]
+    return np.maximum(usual + _tail(scores - usual), least)
+
+
 def _tail(excess: np.ndarray) -> np.ndarray:
     """Each column's `FALSE_ALARMS` quantile, extrapolated from its largest values.
 
@@ -115,4 +120,6 @@ def _tail(excess: np.ndarray) -> np.ndarray:
     top = max(len(ranked) // 200, min(8, len(ranked) // 3))
     decay = ranked[:top].mean(0) - ranked[top]
     limit = ranked[top] + decay * np.log(top / len(ranked) / FALSE_ALARMS)
-    return 1.02 * limit ** (1 / 1.5)  # a little over, since discrete scores tie
+    # A gap below a small group of outliers would pass for a long tail, hence the cap.
+    cap = np.maximum(excess.max(0), 0) * (1 + 4 / np.sqrt(len(excess)))
+    return 1.02 * np.minimum(limit ** (1 / 1.5), cap)  # a little over, since discrete scores tie

@@ -18,12 +18,14 @@ class Texture(msgspec.Struct, frozen=True, eq=False):
 
     @classmethod
     def fit(cls, rows: np.ndarray) -> "Texture":
-        centred = rows - rows.mean(0)
+        spans = np.ptp(rows, axis=0)
+        busy = np.flatnonzero(spans >= 0.9 * np.median(spans))
+        centred = rows[:, busy] - rows.mean(0)[busy]
         centred /= np.linalg.norm(centred, axis=0) + 1e-6
-        judged = np.random.default_rng(0).permutation(rows.shape[1])[:PAIRS]
+        judged = np.random.default_rng(0).permutation(len(busy))[:PAIRS]
         likeness = np.abs(centred[:, judged].T @ centred)
         likeness[np.arange(len(judged)), judged] = -1
-        columns = np.concatenate([likeness.argmax(1), judged])
+        columns = busy[np.concatenate([likeness.argmax(1), judged])]
         span = float(np.median(np.ptp(rows[:, columns], axis=1))) or 1.0
         starts = np.arange(len(judged), dtype=np.int32) * BINS**2
         # The last bin takes the top fifth, which a brighter device saturates.

@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ringfence.monitor.sketch import Sketch
+from ringfence_schemas.errors import InputError
+
+SIZE = 6
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.integers(0, 9) | st.just(5_000), min_size=1, max_size=8), st.randoms())
+def test_any_order_of_sums_and_storage_gives_the_gram_matrix(counts, random):
+    rng = np.random.default_rng(0)
+    blocks = [rng.standard_normal((count, SIZE), np.float32) for count in counts]
+    parts = [Sketch.of(block, len(block) // 2) for block in blocks]
+    at_once = Sketch.total(parts)
+    while len(parts) > 1:
+        random.shuffle(parts)
+        parts.append(Sketch.from_bytes((parts.pop() + parts.pop()).to_bytes()))
+    rows = np.concatenate(blocks).astype(float)
+    for sketch in (at_once, parts[0], at_once.folded()):
+        np.testing.assert_allclose(sketch.matrix(), rows.T @ rows, atol=1e-8)
+        assert (sketch.rows, sketch.off_support) == (len(rows), sum(n // 2 for n in counts))
+        assert len(sketch.to_bytes()) < 400
+
+
+def test_many_small_sketches_add_up():
+    rows = np.random.default_rng(0).standard_normal((10_000, 1, SIZE), np.float32)
+    flat = rows[:, 0].astype(float)
+    np.testing.assert_allclose(Sketch.total(map(Sketch.of, rows)).matrix(), flat.T @ flat)
+
+
+def test_damaged_bytes_are_refused():
+    with pytest.raises(InputError, match="sketch"):
+        Sketch.from_bytes(Sketch.of(np.ones((2, SIZE), np.float32)).to_bytes()[:-3])

@@ -5,6 +5,7 @@ import zlib
 from functools import lru_cache
 from itertools import pairwise
 
+import msgspec
 import numpy as np
 
 from ringfence.monitor.encoding import Encoding
@@ -51,6 +52,29 @@ class SharedScale(Encoding, frozen=True, tag=True):
         return scaled, gauges
 
 
+class Impossible(msgspec.Struct, frozen=True, eq=False):
+    """Numbers that no real row of a table holds, and that unit vectors and noise are full of."""
+
+    floor: np.ndarray  # well below zero, in a column that is never negative
+    never_zero: np.ndarray
+    gap_column: np.ndarray  # for each gap between the values of a column that has only a few
+    gap_ends: np.ndarray
+
+    @classmethod
+    def fit(cls, values: np.ndarray, leeway: np.ndarray) -> "Impossible":
+        floor = np.where(np.nanmin(values, axis=0) < 0, -np.inf, -leeway).astype(np.float32)
+        found = [(at, *ends) for at, column in enumerate(values.T) for ends in _gaps(column)]
+        gaps = np.array(found, np.float32).reshape(-1, 3).T
+        return cls(floor, (values != 0).all(0), gaps[0].astype(np.intp), gaps[1:].copy())
+
+    def count(self, values: np.ndarray) -> np.ndarray:
+        count = ((values < self.floor) | ((values == 0) & self.never_zero)).sum(1)
+        if len(self.gap_column):
+            few = values.take(self.gap_column, axis=1)
+            count += ((few > self.gap_ends[0]) & (few < self.gap_ends[1])).sum(1)
+        return count
+
+
 class ColumnScale(Encoding, frozen=True, tag=True):
     """For tables: each number on its own scale with its tails drawn in, then one-hot categories."""
 
@@ -58,10 +82,7 @@ class ColumnScale(Encoding, frozen=True, tag=True):
     centre: np.ndarray
     knee: np.ndarray  # distance from the centre at which the scale turns logarithmic
     gain: np.ndarray
-    floor: np.ndarray  # well below anything in a column that is never negative
-    never_zero: np.ndarray
-    gap_number: np.ndarray  # for each gap between the values of a column that has only a few
-    gap_ends: np.ndarray
+    impossible: Impossible
     slot_column: np.ndarray  # for each one-hot slot
     slot_code: np.ndarray  # -1 takes every rare, unseen or missing category
 
@@ -80,32 +101,17 @@ class ColumnScale(Encoding, frozen=True, tag=True):
         # A column that is nearly always the same must not drown the rest when it is not.
         spread = np.maximum(np.nanstd(bent, axis=0), np.nanmax(np.abs(bent), axis=0) / 5)
         spread[constant] = 1
-        least = np.nanmin(values, axis=0)
-        floor = np.where(least < 0, -np.inf, -knee * spread / 2)
-        never_zero = (values != 0).all(0)
-        gaps = [(at, *ends) for at, column in enumerate(values.T) for ends in _gaps(column)]
-        gap_table = np.array(gaps, np.float32).reshape(-1, 3).T
+        impossible = Impossible.fit(values, knee * spread / 2)
         slots = [(at, c) for at, known in layout.levels.items() for c in range(-1, len(known))]
         column, code = np.array(slots, np.intp).reshape(-1, 2).T
-        scales = np.array([centre, knee, 1 / spread, floor], np.float32)
-        return cls(
-            numbers,
-            *scales,
-            never_zero,
-            gap_table[0].astype(np.intp),
-            gap_table[1:].copy(),
-            column.copy(),
-            code.astype(np.float32),
-        )
+        centre, knee, gain = np.array([centre, knee, 1 / spread], np.float32)
+        return cls(numbers, centre, knee, gain, impossible, column.copy(), code.astype(np.float32))
 
     def assess(self, rows: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
-        """Gauges count cells that no real row could hold, as probes do, and unseen categories."""
+        """Gauges impossible numbers and unseen categories. One or two are let pass."""
         numbers = rows.take(self.numbers, axis=1) if len(self.slot_code) else rows
         scaled = _fill(np.arcsinh((numbers - self.centre) / self.knee) * self.gain)
-        impossible = ((numbers < self.floor) | ((numbers == 0) & self.never_zero)).sum(1)
-        if len(self.gap_number):
-            few = numbers.take(self.gap_number, axis=1)
-            impossible += ((few > self.gap_ends[0]) & (few < self.gap_ends[1])).sum(1)
+        impossible = self.impossible.count(numbers)
         if not len(self.slot_code):
             return scaled, [impossible / 1.5]
         codes = rows.take(self.slot_column, axis=1)

@@ -124,10 +124,12 @@ def _sample(inputs: Inputs, most: int) -> Inputs:
     """Shuffled, since references are often sorted."""
     if (count := count_rows(inputs)) < MIN_ROWS:
         raise InputError(f"a reference needs at least {MIN_ROWS} rows, found {count}")
-    order = np.random.default_rng(0).permutation(count)
-    if not isinstance(inputs, Mapping):
-        inputs = as_array(inputs)
-        return inputs[order[: max(min(most, MAX_CELLS * count // max(inputs.size, 1)), MIN_ROWS)]]
-    if any(len(column) != count for column in inputs.values()):
+    named = inputs if isinstance(inputs, Mapping) else {"": inputs}
+    columns = {name: as_array(column) for name, column in named.items()}
+    if any(len(column) != count for column in columns.values()):
         raise InputError("the columns have different numbers of rows")
-    return {name: as_array(column)[order[:most]] for name, column in inputs.items()}
+    width = sum(column[:1].size for column in columns.values())
+    most = max(min(most, MAX_CELLS // max(width, 1)), MIN_ROWS)
+    order = np.random.default_rng(0).permutation(count)[:most]
+    sampled = {name: column[order] for name, column in columns.items()}
+    return sampled if isinstance(inputs, Mapping) else sampled[""]

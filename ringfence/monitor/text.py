@@ -63,10 +63,9 @@ class HashedText(Encoding, frozen=True, tag=True):
         common = self.counts[buckets] >= LEAST_COMMON
         np.copyto(columns[: len(words)], buckets % COMMON, where=common)
         weights = np.concatenate([rarities, pair_weights * PAIR_WEIGHT])
-        dense = np.zeros(len(texts) * DENSE, np.float32)
+        dense = np.zeros((len(texts), DENSE), np.float32)
         cells = np.concatenate([rows, rows[1:]]) * DENSE + columns
-        np.add.at(dense, cells, np.where(hashes < 0, -weights, weights))
-        dense = dense.reshape(-1, DENSE)
+        np.add.at(dense.ravel(), cells, np.where(hashes < 0, -weights, weights))
         dense *= np.sqrt(DENSE / (np.vecdot(dense, dense) + 1e-6))[:, None]
         rarity = _mean_square(rows, rarities, lengths, self.usual) / (2.5 * self.spread)
         length = np.log1p(lengths)

@@ -161,7 +161,7 @@ def time_to_enforcement(cluster, seconds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=300 * MESSAGE_ROWS)
+    parser.add_argument("--rows", type=int, default=250 * MESSAGE_ROWS)
     parser.add_argument("--seconds", type=int, default=20, help="of the latency run")
     args = parser.parse_args()
     total = args.rows // MESSAGE_ROWS * MESSAGE_ROWS

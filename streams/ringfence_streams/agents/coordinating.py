@@ -1,5 +1,6 @@
 """The agent that runs the linker and the ledger: one fenced writer, one transaction a step."""
 
+import importlib
 import logging
 import time
 from collections import Counter
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 class Coordinating(Role):
     def __init__(self, app: App) -> None:
         super().__init__(app, app.names.queries)
+        importlib.import_module("networkx")  # now, and not while the first ring is being linked
         app.on_partitions_assigned.connect(self._assigned)
 
     async def claim(self, partition: int) -> "Writer":

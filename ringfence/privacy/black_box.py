@@ -88,12 +88,8 @@ def _check(channel: Channel, given: Outputs, rows: int) -> None:
         return
     if source.dtype.kind not in "fiu":
         raise UpstreamFault(f"output {channel.name} is not numeric; declare it as label")
-    # A masked class has a logit of minus infinity.
-    telling = source.max(axis=-1) if channel.spec.kind == "logits" else source
-    if not np.isfinite(telling).all():
-        raise UpstreamFault(f"output {channel.name} holds NaN or an infinity")
-    if complaint := channel.domain.complaint(source):
-        raise MisdeclaredOutput(f"output {channel.name} {complaint}")
+    if channel.spec.kind != "probabilities" or not _few_and_sound(source):
+        _check_numbers(channel, source)
     for name, array in given.items():
         if name in channel.labels and source[0].size == source.shape[-1]:
             channel.labels[name].pair(flat(array), two_sided(flat(channel.clip(source))))
@@ -102,6 +98,23 @@ def _check(channel: Channel, given: Outputs, rows: int) -> None:
                 f"output {name} does not restate {channel.name}; "
                 f"declare it as {name}={channel.outputs[name].kind}:of={name}"
             )
+
+
+def _few_and_sound(scores: np.ndarray) -> bool:
+    """For the usual one-row answer, Python's own loops beat numpy's. NaN shows in the sum."""
+    if scores.ndim != 2 or scores.size > 64:
+        return False
+    least = 0.999 if scores.shape[1] > 1 else 0
+    return all(least <= sum(row) <= 1.001 and min(row) >= 0 for row in scores.tolist())
+
+
+def _check_numbers(channel: Channel, source: np.ndarray) -> None:
+    # A masked class has a logit of minus infinity.
+    telling = source.max(axis=-1) if channel.spec.kind == "logits" else source
+    if not np.isfinite(telling).all():
+        raise UpstreamFault(f"output {channel.name} holds NaN or an infinity")
+    if complaint := channel.domain.complaint(source):
+        raise MisdeclaredOutput(f"output {channel.name} {complaint}")
 
 
 def _alike(logits: np.ndarray, scores: np.ndarray) -> bool:

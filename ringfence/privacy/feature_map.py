@@ -14,6 +14,7 @@ from ringfence_schemas.errors import InputError
 
 LEAST_ROWS, MOST_ROWS = 20, 10_000
 MOST_AXES, MOST_LANDMARKS, MOST_FEATURES = 512, 2_000, 1_000
+_MOST_FADING = 200
 _CHUNK = 2_048
 
 
@@ -34,7 +35,7 @@ class FeatureMap(msgspec.Struct, frozen=True, eq=False):
 
     @classmethod
     def fit(cls, reference: Inputs, dimension: int) -> "FeatureMap":
-        """`dimension` directions are whitened, and twice as many more fade out behind them."""
+        """`dimension` directions are whitened, and some more fade out behind them."""
         if (count := count_rows(reference)) < LEAST_ROWS:
             raise InputError(f"a reference needs at least {LEAST_ROWS} rows, found {count}")
         reference = take(reference, np.random.default_rng(0).permutation(count)[:MOST_ROWS])
@@ -96,7 +97,8 @@ def _whitening(among_landmarks: np.ndarray, centred: np.ndarray, dimension: int)
     nystrom = vectors[:, values > 1e-3] / np.sqrt(values[values > 1e-3])
     mapped = centred @ nystrom
     variances, directions = np.linalg.eigh(mapped.T @ mapped / len(mapped))
-    kept = min(3 * dimension, MOST_FEATURES, int((variances > 1e-5 * variances[-1]).sum()))
+    rank = int((variances > 1e-5 * variances[-1]).sum())
+    kept = min(dimension + min(2 * dimension, _MOST_FADING), MOST_FEATURES, rank)
     variances, directions = variances[::-1][:kept], directions[:, ::-1][:, :kept]
     return nystrom @ (directions / np.sqrt(_floored(variances, dimension)))
 

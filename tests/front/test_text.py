@@ -100,6 +100,19 @@ def test_an_error_in_a_stream_is_not_relayed(sidecar):
     assert "[DONE]" not in response.text
 
 
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"prompt": "a cat " * 10_000, "n": 128}, "--max-characters"),
+        ({"prompt": ["a"] * 1_100_000}, "1,000,000 values"),
+    ],
+)
+def test_too_much_text_is_refused_before_it_is_encoded(sidecar, seen, options, cause):
+    response = post(f"{sidecar.url}/v1/completions", {"model": "writer"} | options)
+    assert (response.status_code, seen) == (413, [])
+    assert cause in response.text
+
+
 def test_chat_and_completions_share_a_budget(client):
     client.completions.create(model="writer", prompt=texts(5), n=2)
     with pytest.raises(openai.RateLimitError):

@@ -139,8 +139,9 @@ class _Connection(asyncio.Protocol):
         self._connections[self] = None
         if len(self._connections) > self._settings.max_connections:
             # Dropping the oldest idle one means that silent clients cannot lock others out.
-            idle = (c for c in self._connections if not (c._queue or c._transport.is_closing()))
-            next(idle)._transport.abort()
+            oldest = next(each for each in self._connections if not each._queue)
+            del self._connections[oldest]
+            oldest._transport.abort()
 
     def connection_lost(self, error: Exception | None) -> None:
         self._wake()
@@ -266,7 +267,7 @@ class _Connection(asyncio.Protocol):
         finally:
             for request in filter(None, [*queue, self._reading]):
                 request.release()
-            del self._connections[self]
+            self._connections.pop(self, None)
             if not transport.is_closing():
                 transport.abort()
 

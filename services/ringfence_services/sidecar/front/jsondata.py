@@ -19,6 +19,7 @@ from ringfence_services.sidecar.front.errors import Rejection
 Value = TypeVar("Value")
 
 MAX_DIMENSIONS = 8
+MAX_COLUMNS = 16_384  # with names of their own
 MAX_OBJECTS = 1_000_000  # JSON values that become Python objects; plain numbers never do
 
 encode = msgspec.json.Encoder().encode
@@ -37,9 +38,12 @@ class Strict(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     """Part of a request. Its fields are the allow-list."""
 
 
-def decode(body: bytes, decoder: "msgspec.json.Decoder[Value]") -> Value:
-    """Read a body. The NaN that Python and TensorFlow write for a missing value becomes null."""
-    _limit(body, b"{")
+def decode(body: bytes, decoder: "msgspec.json.Decoder[Value]", *, raw: bool = False) -> Value:
+    """Read a body. The NaN that Python and TensorFlow write for a missing value becomes null.
+
+    `raw` says that the decoder leaves the body's arrays of numbers as text.
+    """
+    _limit(body, b"{" if raw else b",[{")
     try:
         try:
             return decoder.decode(body)
@@ -81,9 +85,7 @@ def as_written(data: Raw, body: bytes) -> Raw:
 
 
 def loads(data: Raw | bytes) -> Any:
-    text = bytes(data)
-    _limit(text, b",[{")
-    return decode(text, _ANY)
+    return decode(bytes(data), _ANY)
 
 
 def dumps(array: np.ndarray) -> Raw:

@@ -6,7 +6,7 @@ import msgspec
 from multidict import MultiMapping
 
 from ringfence.caller import Caller
-from ringfence.queries import count_rows
+from ringfence.queries import Inputs, count_rows
 from ringfence_services.sidecar.front import jsondata
 from ringfence_services.sidecar.front.backend import Backend, Call, Outputs, Request
 from ringfence_services.sidecar.front.errors import Rejection
@@ -68,8 +68,11 @@ class Service:
     async def answer(
         self, call: Call, caller: Caller, fetch: Callable[[], Awaitable[Outputs]]
     ) -> Answer:
-        if (rows := count_rows(call.inputs)) > self.settings.max_rows:
-            raise Rejection(413, f"{rows} rows are more than {self.settings.max_rows} (--max-rows)")
+        most_rows, most_text = self.settings.max_rows, self.settings.max_characters
+        if (rows := count_rows(call.inputs)) > most_rows:
+            raise Rejection(413, f"{rows} rows are more than {most_rows} (--max-rows)")
+        if call.backend.takes_text and _characters(call.inputs) > most_text:
+            raise Rejection(413, f"the text is over {most_text} characters (--max-characters)")
         answer = await self.replica.answer(
             call.backend.name, caller, call.inputs, fetch, call.repeat_key
         )
@@ -79,6 +82,12 @@ class Service:
     def close(self) -> None:
         for upstream in self.upstreams.values():
             upstream.close()
+
+
+def _characters(inputs: Inputs) -> int:
+    columns = inputs.values() if isinstance(inputs, Mapping) else [inputs]
+    cells = (cell for column in columns if column.dtype.kind == "O" for cell in column.flat)
+    return sum(len(cell) for cell in cells if isinstance(cell, str))
 
 
 def answer_headers(answer: Answer) -> Headers:

@@ -46,6 +46,9 @@ class FrontSettings(msgspec.Struct, frozen=True, kw_only=True):
         float, Meta(gt=0, le=1e6, description="most that all open requests may hold")
     ] = 256
     max_rows: Annotated[int, Meta(ge=1, description="most rows in a request")] = 65_536
+    max_characters: Annotated[
+        int, Meta(ge=1, description="most text in a request, over all its rows")
+    ] = 4_000_000
     max_connections: Annotated[int, Meta(ge=1, description="most open connections")] = 4096
     client_timeout: Annotated[
         float, Meta(gt=0, le=1e6, description="seconds for a client to send, or to read")

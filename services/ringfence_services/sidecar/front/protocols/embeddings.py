@@ -13,7 +13,9 @@ from ringfence_services.sidecar.front.backend import Call, Outputs, Reply, Reque
 from ringfence_services.sidecar.front.jsondata import Strict
 from ringfence_services.sidecar.front.upstream import Response
 
-Texts = str | Annotated[list[str], Meta(min_length=1)]  # token ids cannot be monitored
+Texts = (
+    str | Annotated[list[str], Meta(min_length=1, max_length=16_384)]
+)  # token ids cannot be monitored
 
 
 class _Embed(Strict):
@@ -55,7 +57,7 @@ class EmbeddingsCall(Call):
         self.payload = jsondata.encode(_Embed(self._asked.input, self.backend.name, "float"))
 
     def read(self, response: Response, body: bytes) -> Outputs:
-        result = jsondata.decode(body, _RESULT)
+        result = jsondata.decode(body, _RESULT, raw=True)
         if result.usage and not self.backend.certified:
             self._usage = result.usage
         rows = sorted(result.data, key=lambda each: each.index)

@@ -51,6 +51,7 @@ class _Result(msgspec.Struct):
 _PREDICT, _INVOCATION = msgspec.json.Decoder(_Predict), msgspec.json.Decoder(_Invocation)
 _RESULT = msgspec.json.Decoder(_Result)
 _NAMED = re.compile(rb"\[?\s*\{")
+_NESTED = re.compile(rb"\[\s*\[[^\]]*,")  # rows of several values
 
 
 class _PredictionsCall(Call):
@@ -70,10 +71,13 @@ class _PredictionsCall(Call):
         self.payload = jsondata.encode({self.style: jsondata.as_written(data, self.request.body)})
 
     def read(self, response: Response, body: bytes) -> Outputs:
-        result = jsondata.decode(body, _RESULT)
+        result = jsondata.decode(body, _RESULT, raw=True)
         field = "predictions" if result.predictions else "outputs"
-        values = jsondata.loads(result.predictions or result.outputs)
-        name = self.backend.name_unnamed("predictions")
+        data, name = result.predictions or result.outputs, self.backend.name_unnamed("predictions")
+        if _NESTED.match(data) and self._kind(name) not in ("label", "passthrough"):
+            self.backend.remember((self.request.path, self.style), (field, "array", ()))
+            return {name: jsondata.read_array(data)}
+        values = jsondata.loads(data)
         classes: tuple[str, ...] = ()
         if isinstance(values, dict):
             layout, columns = "columns", values
@@ -109,8 +113,11 @@ class _PredictionsCall(Call):
         numbers = all(type(column[0]) is float for column in columns.values())
         return numbers and len(columns) > 1 and not declared
 
+    def _kind(self, name: str) -> str:
+        return spec.kind if (spec := self.backend.declared.get(name)) else ""
+
     def _output(self, name: str, values: list[Any]) -> np.ndarray:
-        kind = spec.kind if (spec := self.backend.declared.get(name)) else ""
+        kind = self._kind(name)
         if kind == "passthrough":
             return np.fromiter(values, object)
         array = jsondata.as_array(values)
@@ -122,7 +129,7 @@ class _PredictionsCall(Call):
 class V1Call(_PredictionsCall):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
-        predict = jsondata.decode(request.body, _PREDICT)
+        predict = jsondata.decode(request.body, _PREDICT, raw=True)
         self.take({"instances": predict.instances, "inputs": predict.inputs})
 
 
@@ -135,7 +142,7 @@ class MLflowCall(_PredictionsCall):
             return
         if media not in ("", "application/json"):
             raise Rejection(415, f"Content-Type must be application/json or text/csv, not {media}")
-        invocation = jsondata.decode(request.body, _INVOCATION)
+        invocation = jsondata.decode(request.body, _INVOCATION, raw=True)
         split = invocation.dataframe_split
         self.take(
             {
@@ -183,6 +190,8 @@ class MLflowCall(_PredictionsCall):
 
 def _by_name(named: Any) -> Inputs:
     columns = named if isinstance(named, dict) else jsondata.as_columns(named)
+    if len(columns) > jsondata.MAX_COLUMNS:
+        raise InputError(f"the request names more than {jsondata.MAX_COLUMNS} columns")
     if "b64" in columns:
         raise InputError("b64 inputs cannot be monitored; send numbers or text")
     return {name: np.atleast_1d(jsondata.as_array(values)) for name, values in columns.items()}

@@ -10,7 +10,7 @@ from ringfence_services.sidecar.front import jsondata
 from ringfence_services.sidecar.front.protocols import tensors
 from ringfence_services.sidecar.front.protocols.v2 import Output
 from ringfence_services.sidecar.front.protocols.v2_messages import messages
-from ringfence_services.sidecar.front.protocols.v2_wire import MAX_TENSORS, join
+from ringfence_services.sidecar.front.protocols.v2_wire import join
 from ringfence_services.sidecar.front.upstream import Headers
 
 _MAX_PARAMETERS = 16
@@ -23,8 +23,8 @@ _CONTENTS = {
 
 
 def as_http(request: Any) -> tuple[bytes, Headers]:
-    if max(len(request.inputs), len(request.outputs)) > MAX_TENSORS:
-        raise InputError(f"the request names more than {MAX_TENSORS} tensors")
+    if max(len(request.inputs), len(request.outputs)) > jsondata.MAX_COLUMNS:
+        raise InputError(f"the request names more than {jsondata.MAX_COLUMNS} tensors")
     if len(request.raw) not in (0, len(request.inputs)):
         raise InputError("raw_input_contents must have one entry for each input")
     tail = list(request.raw) or [_packed(tensor) for tensor in request.inputs]

@@ -15,7 +15,6 @@ from ringfence_services.sidecar.front.protocols import tensors
 from ringfence_services.sidecar.front.upstream import Headers
 
 HEAD_LENGTH = "Inference-Header-Content-Length"
-MAX_TENSORS = 16_384
 
 # MLServer's other codecs would hand the model something else than the Monitor saw.
 Codec = Literal["np", "pd", "str"] | None
@@ -54,7 +53,7 @@ class Parameters(TensorParameters):
 
 
 class Infer(Strict):
-    inputs: Annotated[list[Input], Meta(min_length=1, max_length=MAX_TENSORS)]
+    inputs: Annotated[list[Input], Meta(min_length=1, max_length=jsondata.MAX_COLUMNS)]
     outputs: Annotated[list[Wanted], Meta(max_length=256)] | None = None
     parameters: Parameters | None = None
     id: Name | None = None
@@ -115,7 +114,7 @@ def codec_of(holder: Infer | Input | _Sent) -> Codec:
 
 def _decode(head: bytes, decoder: "msgspec.json.Decoder[Message]") -> Message:
     envelope, numbers = jsondata.cut_numbers(head, b'"data"')
-    message = jsondata.decode(envelope, decoder)
+    message = jsondata.decode(envelope, decoder, raw=True)
     if numbers is not None:
         for tensor in message.inputs if isinstance(message, Infer) else message.outputs:
             if tensor.data == jsondata.CUT:

@@ -1,6 +1,5 @@
 """Which label stands for which column of scores."""
 
-from collections import Counter, defaultdict
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,8 @@ from ringfence.privacy.outputs import UpstreamFault
 MOST_LEARNED = 10_000
 _TRUTHS = {"False": "0", "false": "0", "True": "1", "true": "1"}
 _MANY = 200  # labels, from which it pays to look up each distinct one once
-_LEEWAY = 20  # labels that may disagree with their scores before any agree
+_LEEWAY = 20  # labels that may contradict their scores; four that agree make up for one
+_NEAR_TIE = 0.1
 
 
 def two_sided(scores: np.ndarray) -> np.ndarray:
@@ -30,13 +30,16 @@ class Classes:
     def __init__(self, output: str, declared: tuple[Any, ...], threshold: float = 0.5) -> None:
         self._output, self.declared = output, bool(declared)
         self._tilt = np.array([threshold - 0.5, 0.5 - threshold]) if threshold != 0.5 else 0
-        self._votes: defaultdict[int, Counter[Any]] = defaultdict(Counter)
+        self._doubt = 0.0
         self._name(list(declared))
 
     def _name(self, names: list[Any]) -> None:
         self.names = np.array(names, dtype=object)
         self.unnamed = np.array([name is None for name in names], dtype=bool)
-        self._columns = {spelling(name): column for column, name in enumerate(names)}
+        self._columns = {
+            spelling(name): column for column, name in enumerate(names) if name is not None
+        }
+        self._surest = np.full(len(names), -1.0)  # the best score that each label has stood beside
 
     def columns(self, labels: np.ndarray) -> np.ndarray:
         """The column of each label, or -1."""
@@ -69,33 +72,49 @@ class Classes:
         return np.argsort(-scores, axis=1, kind="stable")[:, :count]
 
     def pair(self, labels: np.ndarray, scores: np.ndarray) -> None:
-        """Check labels that stand beside scores, and learn each column's usual one."""
-        width = scores.shape[1]
-        if labels.shape[1] > width or (self.declared and len(self.names) != width):
+        """Check labels that stand beside scores, and learn each column's.
+
+        Some models' labels differ from their scores near a boundary. The surest row names a
+        column, so that a flood of such rows cannot rename it.
+        """
+        count, width = labels.shape[1], scores.shape[1]
+        if count > width or (self.declared and len(self.names) != width):
             raise UpstreamFault(f"the labels of output {self._output} do not match its scores")
         if len(self.names) != width:
-            self._votes.clear()
             self._name([None] * width)
-        columns = self.best(scores, labels.shape[1]).ravel().tolist()
-        pairs = Counter(zip(columns, labels.ravel().tolist(), strict=True))
-        for (column, label), count in pairs.items():
-            if not self._vote(column, label, count):
-                raise UpstreamFault(
-                    f"output {self._output} does not name the best score's class; check the order "
-                    f"of its classes, or declare its threshold=, or of={self._output}"
-                )
+        rows = zip(scores, self.best(scores, count).tolist(), labels.tolist(), strict=True)
+        fit = all(
+            self._weigh(row, column, label)
+            for row, columns, names in rows
+            for column, label in zip(columns, names, strict=True)
+        )
+        if not fit or len(self._columns) < count:
+            raise UpstreamFault(
+                f"output {self._output} does not name the best score's class; check the order "
+                f"of its classes, or declare its threshold=, or of={self._output}"
+            )
 
-    def _vote(self, column: int, label: Any, count: int) -> bool:
-        """False once it is clear that the labels do not follow the scores. A few may differ."""
-        votes, spelt = self._votes[column], spelling(label)
-        fits = spelt in self._columns if self.declared else _is_label(label)
-        if not fits or (spelt not in votes and len(votes) > len(self.names)):
+    def _weigh(self, row: np.ndarray, column: int, label: Any) -> bool:
+        """False once it is clear that the labels do not follow the scores."""
+        holder, score = self._columns.get(spelling(label)), row[column]
+        if holder is None and (self.declared or not _is_label(label)):
             return False
-        votes[spelt] += count
-        usual = spelling(self.names[column])
-        if not self.declared and (self.unnamed[column] or votes[spelt] > votes[usual]):
-            self.names[column], self.unnamed[column], usual = label, False, spelt
-        return spelt == usual or votes.total() - votes[usual] < _LEEWAY + votes[usual] / 4
+        if holder != column:
+            rivals = [column] if holder is None else [column, holder]
+            if self.declared or score <= self._surest[rivals].max():
+                if score - (0 if holder is None else row[holder]) < _NEAR_TIE:
+                    return True
+                self._doubt = min(self._doubt + 1, 2 * _LEEWAY)
+                return self._doubt < _LEEWAY
+            for rival in rivals:
+                if not self.unnamed[rival]:
+                    del self._columns[spelling(self.names[rival])]
+            self.unnamed[rivals], self._surest[rivals] = True, -1
+            self.names[column], self.unnamed[column] = label, False
+            self._columns[spelling(label)] = column
+        self._surest[column] = max(self._surest[column], score)
+        self._doubt = max(self._doubt - 0.25, 0)
+        return True
 
     def like(self, columns: np.ndarray, raw: np.ndarray) -> np.ndarray:
         """The columns' labels, in the shape and type of the upstream's own."""

@@ -118,6 +118,21 @@ def test_a_class_cannot_win_before_its_label_is_known(build, answer, clean):
     assert (noisy["p"][:, -1] < 0.5).all()
 
 
+def test_rows_whose_label_contradicts_their_scores_rename_no_class(build, answer):
+    mechanism = build("p=probabilities", "l=label")
+    odd = {"p": np.tile([0.53, 0.47], (1000, 1)), "l": np.repeat(NAMES[1], 1000).astype(object)}
+    usual = {"p": np.array([[0.9, 0.1], [0.2, 0.8]]), "l": NAMES[:2]}
+    for _ in range(2):
+        answer(mechanism, odd)
+        assert answer(mechanism, usual)["l"].tolist() == ["ant", "bee"]
+
+
+def test_labels_of_another_head_are_refused(build, answer):
+    raw = {"p": scores(500, 4), "l": np.resize(NAMES, 500)}
+    with pytest.raises(UpstreamFault, match="of=l"):
+        answer(build("p=probabilities", "l=label"), raw)
+
+
 def test_top_labels_follow_the_noisy_ranks(build, answer):
     clean = scores(300, 4, 0.5)
     raw = {"p": clean, "l": NAMES[np.argsort(-clean)[:, :2]]}

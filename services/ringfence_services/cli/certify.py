@@ -65,7 +65,7 @@ class CertifySettings(msgspec.Struct, frozen=True, kw_only=True):
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("train", metavar="TRAIN", help="private rows: `input` and `label`")
-    parser.add_argument("--reference", metavar="FILE", required=True, help="public inputs")
+    parser.add_argument("--reference", metavar="FILE", required=True, help="public inputs (not a profile)")
     parser.add_argument("-o", "--out", metavar="HEAD", required=True, help="file to write")
     parser.add_argument("--test", metavar="FILE", help="public labelled rows to score the head on")
     parser.add_argument("--json", action="store_true", help="print the certificate as JSON")

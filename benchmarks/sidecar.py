@@ -24,7 +24,11 @@ from tests.support.servers import running
 
 ROOT = Path(__file__).parents[1]
 FEATURES = 30
+AUTO_TOPICS = {"auto.create.topics.enable": "true"}
 ROUNDS, SECONDS, CONNECTIONS = 3, 3, 64
+RATES_HEAD = """
+| Request | Server | Requests/s | Of the first | CPU µs a request, + helper's |
+|---|---|--:|--:|--:|"""
 random = np.random.default_rng(0)
 CENTRES, MIXING = random.normal(size=(10, 12)) * 2, random.normal(size=(12, FEATURES))
 
@@ -174,18 +178,13 @@ def main(parts):
         honest = single_rows(folder, "1 row of 30")
         rate = measure(ringfence, honest).rate  # it also meets its 5,000 accounts
 
-        print("| Request | Server | Requests/s | Of the first | CPU µs a request, + helper's |")
-        print("|---|---|--:|--:|--:|")
         if "rows" in parts:
+            print(RATES_HEAD)
             with ExitStack() as brokers:
-                broker = brokers.enter_context(kafka(folder / "kafka"))
+                broker = brokers.enter_context(kafka(folder / "kafka", config=AUTO_TOPICS))
                 usual = start_peer(brokers, folder, "assembled", upstream, broker.address)
                 measure(usual, honest)
                 rate = compare([bare, usual, ringfence], honest)
-        if "large" in parts:
-            parsing = start_peer(stack, folder, "parse_and_forward", upstream)
-            for load in large_loads(folder, images):
-                compare([parsing, ringfence], load, rounds=1)
         if "latency" in parts:
             print("\n| Half of Ringfence's top rate | Server | Requests/s | Median ms | p99 ms |")
             print("|---|---|--:|--:|--:|")
@@ -194,6 +193,11 @@ def main(parts):
                 result = measure(server, load, 2 * SECONDS, rate / 2)
                 figures = f"{result.rate:,.0f} | {result.median_ms:.2f} | {result.p99_ms:.2f}"
                 print(f"| {load.name} | {server.name} | {figures} |")
+        if "large" in parts:  # last, as it leaves the linker with a backlog
+            print(RATES_HEAD)
+            parsing = start_peer(stack, folder, "parse_and_forward", upstream)
+            for load in large_loads(folder, images):
+                compare([parsing, ringfence], load, rounds=1)
 
 
 if __name__ == "__main__":

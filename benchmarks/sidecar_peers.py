@@ -121,7 +121,7 @@ async def assembled(port, upstream, kafka):
         producer.send("queries", json.dumps(event).encode(), account.encode())
         return Response(json.dumps(result), media_type="application/json")
 
-    await uvicorn.Server(uvicorn.Config(app, port=port, log_level="error")).serve()
+    await uvicorn.Server(uvicorn.Config(app, port=port, access_log=False)).serve()
 
 
 if __name__ == "__main__":

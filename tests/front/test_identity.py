@@ -9,7 +9,7 @@ from ringfence.keys import Key
 from ringfence_schemas.errors import InputError
 from ringfence_services.sidecar.front.identity import Identity
 from ringfence_services.sidecar.front.settings import FrontSettings
-from tests.front.callers import infer_body, post, recorded
+from tests.front.callers import infer_body, post, recorded, rows
 from tests.front.conftest import GATEWAY
 from tests.support.servers import free_ports, running
 
@@ -108,7 +108,8 @@ def test_the_nginx_example_sets_the_identity_and_strips_the_clients(tmp_path, si
     forged = CLAIMS | {"X-Plan": "business", "X_Account_Id": "ann"}
 
     def identity(key):
-        response = post(f"{url}/v2/models/plain/infer", infer_body(), forged | {"X-Api-Key": key})
+        large = infer_body(rows(1500))  # more than nginx holds in memory
+        response = post(f"{url}/v2/models/plain/infer", large, forged | {"X-Api-Key": key})
         return recorded(sidecar, response, "account", "org", "plan", "network")
 
     with running(command, tmp_path, [url]):

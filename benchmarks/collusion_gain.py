@@ -21,8 +21,8 @@ from ringfence_services.audit.ring import account_names
 from ringfence_services.demo.deployment import NO_POOLS, deploy
 from ringfence_services.demo.model_server import model_server
 
-PLAN = 500
-QUERIES = 10_000
+PLAN = 200
+QUERIES = 4_000
 ACCOUNTS = (1, 10, 100, 1_000, QUERIES)  # the last is one query an account
 ATTACKS = {
     "qpd-real": "flooding",
@@ -105,7 +105,7 @@ def plot(curves: Curves, path: str) -> None:
             fidelities = [100 * theft.fidelity for theft in thefts]
             panel.semilogx(ACCOUNTS, fidelities, "o-", color=colour, label=defence, markersize=4)
         panel.set(title=ATTACKS[attack], xlabel="accounts")
-        panel.set_xticks(ACCOUNTS, ["1", "10", "100", "1k", "10k"])
+        panel.set_xticks(ACCOUNTS, ["1", "10", "100", "1k", "4k"])
         panel.minorticks_off()
         panel.grid(alpha=0.3)
     panels[0].set_ylabel("fidelity of the copy, %")
@@ -116,7 +116,7 @@ def plot(curves: Curves, path: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--attack", action="append", choices=ATTACKS)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=2, help="of each run against Ringfence")
     parser.add_argument("--plot", metavar="FILE")
     args = parser.parse_args()
     victim = fashion()
@@ -124,13 +124,13 @@ def main() -> None:
 
     def rows(bench: Bench) -> Iterator[list[str]]:
         defences = {
-            "query quota": bench.behind_quota,
-            "per-account budgets": bench.behind_budgets,
-            "Ringfence": bench.behind_ringfence,
+            "query quota": (bench.behind_quota, 1),
+            "per-account budgets": (bench.behind_budgets, 1),
+            "Ringfence": (bench.behind_ringfence, args.repeats),
         }
         for attack in args.attack or ATTACKS:
-            for defence, steal in defences.items():
-                thefts = [mean_theft(steal, attack, size, args.repeats) for size in ACCOUNTS]
+            for defence, (steal, runs) in defences.items():
+                thefts = [mean_theft(steal, attack, size, runs) for size in ACCOUNTS]
                 curves.setdefault(attack, {})[defence] = thefts
                 gain = max(theft.fidelity for theft in thefts[1:]) - thefts[0].fidelity
                 cells = (f"{100 * theft.fidelity:.1f} ({theft.answered:,})" for theft in thefts)

@@ -20,12 +20,12 @@ from ringfence_services.audit.ring import Oracle, Ring, account_names
 from ringfence_services.demo.deployment import ROUTE, deploy
 from ringfence_services.demo.model_server import model_server
 
-PLAN = 500
-QUERIES = 10_000
+PLAN = 200
+QUERIES = 4_000
 ACCOUNTS = (1, 100)
-REPEATS = 3
+REPEATS = 2
 CLASSES = 10
-STEPS = 600  # of training, however many rows were answered
+STEPS = 400  # of training, however many rows were answered
 BATCH = 64
 ATTACKS = {"KnockoffNets": (KnockoffNets, True), "CopycatCNN": (CopycatCNN, False)}
 

@@ -59,8 +59,8 @@ DEFENCES: dict[str, Defence] = {
     "15% of labels flipped": lambda v, rng: defences.flipped_labels(v.predict, rng, FLIPPED),
     "Ringfence, defaults": _ringfence(),
     "Ringfence, plan 50": _ringfence(plan=50),
-    "Ringfence, rising noise": _ringfence(plan=100, min_noise=0.55, max_noise=3),
-    "Ringfence, large field": _ringfence(field=0.45),
+    "Ringfence, rising noise": _ringfence(plan=50, min_noise=0.5, max_noise=3),
+    "Ringfence, large field": _ringfence(field=0.27),
 }
 
 

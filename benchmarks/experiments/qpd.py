@@ -16,10 +16,10 @@ from ringfence_services.audit.extraction.domain import learn_domain
 from ringfence_services.audit.honest import HonestCost
 from ringfence_services.audit.ring import Oracle
 
-PLAN = 500
-QUERIES = 10_000
+PLAN = 200
+QUERIES = 4_000
 ACCOUNTS = (1, 10, 1_000)
-REPEATS = 3
+REPEATS = 2
 NOISE = 0.25  # standard deviation; it puts the noisy defences in the published band of accuracy
 MDP_TRAINING_ROWS = 2_000
 

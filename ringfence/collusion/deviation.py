@@ -13,14 +13,15 @@ from ringfence.collusion.baseline import Baseline
 from ringfence.collusion.docket import PROOF, WORTH_FILING, Docket, Lead, Rows
 from ringfence.collusion.drift import Witnesses
 from ringfence.collusion.neighbours import BATCH
-from ringfence.collusion.pattern import Pattern, gains
+from ringfence.collusion.pattern import KINDRED, Pattern, gains
 from ringfence_schemas.decisions import Evidence
 
 ORDINARY = 0.85  # rows more surprising than this lengthen a run; the mean is 0.43
 COMPARE_AT, FOUND_AT, MOST_EXCESS = 2.0, 4.5, 10.0
 MIN_ROWS, MAX_ROWS = 3, 24
 COHORT = 5  # accounts that must share a pattern
-KINDRED = 0.7
+LEAST_GAIN = 0.5  # a row, on average
+LEAST_TYPICAL = 0.6
 MAX_PATTERNS = 16
 MAX_RUNS = 100_000
 SUMMARY = "Their inputs leave the reference in one direction, which other accounts' do not."
@@ -98,7 +99,7 @@ class Deviation(msgspec.Struct):
             return
         strength, pattern = max(fits, key=_preference)
         pattern.teach(account, strays, strength, row)
-        if len(pattern.members) < COHORT:
+        if len(pattern.members) < COHORT or pattern.typical < LEAST_TYPICAL:
             return
         if pattern.examined != row // BATCH:
             pattern.examined = row // BATCH
@@ -118,10 +119,12 @@ class Deviation(msgspec.Struct):
         if not self.patterns:
             return []
         directions = np.array([pattern.directions for pattern in self.patterns])
-        strengths = gains(strays[::-1], directions).cumsum(1).max(1).tolist()
+        sums = gains(strays[::-1], directions).cumsum(1)
+        # The odd device is a little off in every row, which adds up without ever being much.
+        sums *= sums >= LEAST_GAIN * np.arange(1, len(strays) + 1)
         return [
             (strength, pattern)
-            for strength, pattern in zip(strengths, self.patterns, strict=True)
+            for strength, pattern in zip(sums.max(1).tolist(), self.patterns, strict=True)
             if strength >= WORTH_FILING and pattern.explains(account, strays)
         ]
 
@@ -131,11 +134,8 @@ class Deviation(msgspec.Struct):
         waiting, pattern.waiting = pattern.waiting, []
         for member in waiting:
             evidence = Evidence("deviation", SUMMARY, round(pattern.members[member], 1))
-            latest = [account for account, _ in pattern.accused[-3:]]
-            if (
-                docket.file(member, latest + kin, evidence, ts, self.model, family)
-                and member not in latest
-            ):
+            peers = pattern.peers(member)
+            if docket.file(member, peers + kin, evidence, ts, self.model, family):
                 pattern.accused.append((member, pattern.taught))
 
     def _drift(self, docket: Docket, ts: float) -> None:

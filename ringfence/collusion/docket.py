@@ -27,8 +27,13 @@ class Rows(NamedTuple):
     ts: np.ndarray
     accounts: np.ndarray
     ordinal: np.ndarray  # rows that its account had sent to the model before
+    sent: np.ndarray  # by account, up to the last of these rows
     coords: np.ndarray
     traits: np.ndarray
+
+    def sent_before(self, account: int) -> int:
+        """How many rows the account had sent before these."""
+        return int(self.sent[account] - np.count_nonzero(self.accounts == account))
 
 
 # A row that needs a closer look: its position in the batch, and the call that takes it.

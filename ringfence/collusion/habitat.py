@@ -95,9 +95,9 @@ class Habitat(msgspec.Struct, frozen=True, eq=False):
         )
         # The space has seen these rows, so only its own limit says how strange fresh ones get.
         strange = np.maximum(_quantiles(strangeness), 1 + 0.1 * (LEVELS - 2.5))
-        gauges = (
-            _quantiles(gauge - gauge.min()) + gauge.min() + 0.3 * np.maximum(LEVELS - 2, 0) + 1e-3
-        )
+        # Some gauges hardly ever move, and then a little movement must not mean much.
+        least = np.median(gauge) + 0.3 * (LEVELS - 1.5)
+        gauges = np.maximum(_quantiles(gauge - gauge.min()) + gauge.min() + 1e-3, least)
         return cls(
             regions, usual.astype(np.float32), _quantiles(radius / usual[region]), strange, gauges
         )

@@ -10,6 +10,7 @@ from ringfence.collusion.neighbours import MEMORY
 # Ratios of squared steps. Halving gives 0.25 for numbers and 0.5 for words.
 JUMPS, SHRINKS, STALLS = 0.06, 0.62, 0.85
 HAMMERED = 64  # rows between copies of one input, on average
+CROWD = 4
 AVERAGED = 16
 
 
@@ -36,6 +37,7 @@ class Lineage(msgspec.Struct, array_like=True, gc=False):
     size: int = 1
     visitors: int = 0  # accounts that entered it
     copiers: int = 0  # those that did so with an identical input
+    example: bool = False  # an account began with it, and then went on to inputs of its own
     held: bool = False  # accused accounts use it
     early: list[tuple[int, float]] = []  # first visitors, and what their rows would prove
     centre: np.ndarray | None = None  # of the first near-copies
@@ -46,6 +48,11 @@ class Lineage(msgspec.Struct, array_like=True, gc=False):
     def public(self) -> bool:
         """Most callers send it unchanged, as they do a tutorial's example."""
         return self.copiers >= 2 and self.copiers > 0.6 * self.visitors
+
+    @property
+    def crowded(self) -> bool:
+        """Several accounts have sent variations of it."""
+        return self.visitors - self.copiers >= CROWD and not self.public
 
     def hammered(self, row: int) -> bool:
         """It is asked for too often to be one of a large stock of popular inputs."""
@@ -58,7 +65,7 @@ class Lineage(msgspec.Struct, array_like=True, gc=False):
             self.copiers += not hit.square
 
     def average(self, hit: Hit, points: np.ndarray) -> None:
-        if self.averaged >= AVERAGED or (self.visitors < 2 and hit.chance > 1e-3):
+        if not hit.square or self.averaged >= AVERAGED or (self.visitors < 2 and hit.chance > 1e-3):
             return
         if self.centre is None:
             self.centre, self.averaged = points[hit.parent % MEMORY].copy(), 1
@@ -98,6 +105,8 @@ class Lineages(msgspec.Struct):
     def extend(self, hit: Hit) -> tuple[Lineage, float]:
         """Add a row to its parent's lineage. Also says whether its steps converge, from -1 to 1."""
         slot, above = hit.row % MEMORY, hit.parent % MEMORY
+        if 0 < hit.square < JUMPS * self.steps[above] and self.runs[above] < 2:
+            self.roots[above] = hit.parent  # it was only by chance that the parent had a lineage
         root = self.roots[slot] = self.roots[above]
         lineage = self.by_root.get(root)
         if lineage is None:
@@ -111,24 +120,28 @@ class Lineages(msgspec.Struct):
         lineage.size += 1
         if not hit.square:
             self.runs[slot] = run
-            return lineage, 0.6 if before and run else 0.0
+            return lineage, min(0.6 + 0.45 * run, 1.5) if before and run else 0.0
         if JUMPS * before < hit.square < SHRINKS * before:
             self.runs[slot] = run + 1
             return lineage, (0.0, 0.7, 1.0)[min(run, 2)]
-        self.runs[slot] = run if run > 2 or hit.square < STALLS * before else 0
-        return lineage, -0.7 if hit.square > STALLS * before > 0 and run < 3 else 0.0
+        self.runs[slot] = run if run > 1 or hit.square < STALLS * before else 0
+        return lineage, -0.7 if hit.square > STALLS * before > 0 and run < 2 else 0.0
 
     def continues_search(self, hit: Hit) -> bool:
         return self.runs[hit.parent % MEMORY] >= 2 and hit.square <= self.steps[hit.parent % MEMORY]
 
-    def may_be_held(self, row: int) -> bool:
-        lineage = self.by_root.get(self.roots[row % MEMORY])
-        return lineage is not None and lineage.held
+    def accepts(self, hit: Hit, notable: bool) -> bool:
+        """A tight lineage takes no loose match, and only a ring's takes a match that is common."""
+        lineage = self.by_root.get(self.roots[hit.parent % MEMORY])
+        if lineage is None or not lineage.spread:
+            return notable
+        return (notable or lineage.held) and JUMPS * hit.square < lineage.spread
 
-    def hold(self, lineage: Lineage, accused: np.ndarray) -> bool:
+    def hold(self, lineage: Lineage, hit: Hit, accused: np.ndarray) -> bool:
         """Whether a ring uses the lineage."""
         guilty = sum(map(accused.item, lineage.senders))
-        held = lineage.centre is not None and 2 * guilty >= len(lineage.senders)
+        mostly = 2 * guilty + accused.item(hit.owner) > len(lineage.senders)
+        held = mostly and (lineage.centre is not None or lineage.copiers > 0)
         self.held += held - lineage.held
         lineage.held = held
         return held
@@ -147,4 +160,4 @@ class Lineages(msgspec.Struct):
         if lineage.centre is None or lineage.averaged < 4:
             return False
         gap = points[hit.row % MEMORY] - lineage.centre
-        return bool(gap @ gap < 0.3 * lineage.spread)
+        return bool(gap @ gap < (0.08 + 0.55 / lineage.averaged) * lineage.spread)

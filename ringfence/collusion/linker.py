@@ -71,7 +71,8 @@ class Linker:
         accounts = docket.enrol(queries.account[part].tolist(), queries.signals[part])
         watch.sent = grown(watch.sent, len(docket.names))
         ordinal, coords = count_in(watch.sent, accounts), queries.coords[part]
-        rows = Rows(watch.rows, queries.ts[part], accounts, ordinal, coords, queries.traits[part])
+        ts, traits = queries.ts[part], queries.traits[part]
+        rows = Rows(watch.rows, ts, accounts, ordinal, watch.sent, coords, traits)
         watch.rows += len(accounts)
         leads, copied = watch.overlap.sift(rows, baseline, docket)
         strays = baseline.habitat.assess(coords, space.strangeness(coords), rows.traits["gauge"])

@@ -86,10 +86,15 @@ class Lockstep(msgspec.Struct):
         for moment in mine:
             while at < len(theirs) and theirs[at] < moment - TOGETHER:
                 at += 1
-            if at < len(theirs) and (lag := abs(theirs[at] - moment)) <= TOGETHER:
+            if at < len(theirs) and abs(lag := moment - theirs[at]) <= TOGETHER:
                 matches.append((moment, lag))
                 at += 1
-        if len(matches) < LEAST_MATCHES or _scheduled([moment for moment, _ in matches]):
+        # An account that always wakes first may only be shadowed.
+        if (
+            len(matches) < LEAST_MATCHES
+            or sum(lag >= 0 for _, lag in matches) < 2
+            or _scheduled([moment for moment, _ in matches])
+        ):
             return 0.0, 0
         start = matches[0][0] - TOGETHER
         rate = sum(moment >= start for moment in theirs) / (mine[-1] - start)
@@ -98,7 +103,7 @@ class Lockstep(msgspec.Struct):
         for moment, lag in matches:
             # Two people who once overlap keep overlapping for a while.
             local = max(rate * self._crowding(moment), 1 / (moment - before))
-            evidence -= math.log10(min(4 * max(lag, 15) * local, 1))
+            evidence -= math.log10(min(4 * max(abs(lag), 15) * local, 1))
             before = moment
         return evidence, len(matches)
 

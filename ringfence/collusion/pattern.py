@@ -5,21 +5,23 @@ import numpy as np
 
 PRIOR_ROWS = 3.0  # a region with few rows borrows the pattern's overall direction
 TEACHERS = 200  # accounts after which the direction is known
-ALIGNED = 1.3  # standard deviations along the pattern at which a row starts to count
+SURPRISING = 0.95
+ALIGNED = 1.4  # standard deviations along the pattern at which a row starts to count
 ROW_MOST, FAR_ROW_MOST = 1.3, 2.2
 OWN_WAY = 0.3  # the share of an account's straying that may be peculiar to it
+KINDRED = 0.7  # alignments in this ratio may be one ring's
 ALIKE = 0.3  # the squared gap between two mean headings, as a share of their squared length
 
 
 def likeness(strays: np.ndarray, directions: np.ndarray) -> np.ndarray:
     """Decades of evidence in each row, for one pattern's `directions` or a stack of them."""
     along = np.vecdot(directions.take(strays["region"], axis=-2), strays["heading"])
-    return 0.5 * along + (0.7 * strays["surprise"] - (0.7 * 0.9 + 0.5 * ALIGNED))
+    return 0.5 * along + (0.7 * strays["surprise"] - (0.7 * SURPRISING + 0.5 * ALIGNED))
 
 
 def gains(strays: np.ndarray, directions: np.ndarray) -> np.ndarray:
     """No one row proves much, because rare kinds of honest input exist."""
-    most = np.where(strays["surprise"] > 3, FAR_ROW_MOST, ROW_MOST)
+    most = np.interp(strays["surprise"], (2, 3), (ROW_MOST, FAR_ROW_MOST))
     return np.minimum(likeness(strays, directions), most)
 
 
@@ -52,7 +54,7 @@ class Pattern(msgspec.Struct, eq=False):
         """False for an account with a bias of its own, and for a founder that is still alone."""
         if len(self.members) == 1 and account in self.members:
             return False
-        if self.alignment(strays) < 0.55 * self.aligned:
+        if self.alignment(strays) < KINDRED * self.aligned:
             return False
         count, headings = len(strays), strays["heading"]
         mean = headings.sum(0) / count
@@ -81,6 +83,12 @@ class Pattern(msgspec.Struct, eq=False):
         self.members[account], self.taught = strength, row
         if strength and account not in self.waiting:
             self.waiting = [*self.waiting[-TEACHERS:], account]
+
+    def peers(self, account: int) -> list[int]:
+        """A few accused members from all over the pattern, so that its ties form one mesh."""
+        count = len(self.accused)
+        picks = (-1, account * 7_919, account * 104_729 // 3, count // 2) if count else ()
+        return [self.accused[pick % count][0] for pick in picks]
 
     def family(self, families: list[str], probes: np.ndarray) -> str:
         """The family whose probes stray most like this pattern. Unlike them all is foreign."""

@@ -13,6 +13,7 @@ PROBATION = 5  # an account whose first rows resemble nobody's speaks for the po
 LEVELS = np.array([1e-8, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1])
 BY_CHANCE = 2.0  # the best of many earlier rows reaches a level this many times too often
 LEAST_INFLATION, MOST_INFLATION = 1.3, 30.0
+MUCH_TRAFFIC = 0.2
 SLOW, FAST = 20_000, 300  # rows over which the counts fade
 
 
@@ -42,7 +43,7 @@ class Population(msgspec.Struct):
 
     @property
     def near_limit(self) -> float:
-        """Where honest callers share inputs, a near-copy may be one of them from another device."""
+        """Where honest callers share inputs, a near-copy may be one from another device."""
         share = self.settled_copies.share
         return max(-math.log10(share) - 1, 0) if share > 0.03 else math.inf
 
@@ -52,6 +53,10 @@ class Population(msgspec.Struct):
         represented = self.settled_copies.rows > 0.1 * self.all_copies.rows
         share = (self.settled_copies if represented else self.all_copies).share
         return -math.log10(share + 1e-3) - 0.6
+
+    @property
+    def many_vary(self) -> bool:
+        return self.varied.share > MUCH_TRAFFIC
 
     def calibrate(
         self, rows: Rows, match: Match, own: np.ndarray, new: np.ndarray, accused: np.ndarray

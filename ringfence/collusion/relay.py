@@ -12,7 +12,7 @@ OPENING = 5  # gaps after which an account's pace is known
 SLOWEST = 240.0  # seconds between queries
 SHORTEST_STINT = 30.0  # a load test hands over faster
 STEADY = 0.35  # coefficient of variation
-RECENT = 48
+RECENT, ARRIVALS = 48, 20
 LEAST_CHAIN, CHAIN_PROOF = 5, 10.0
 SURE = 2.3  # decades in one handover, after which its account need not be seen to finish
 
@@ -32,7 +32,7 @@ class _Stint(msgspec.Struct, array_like=True):
     steady: bool
     handover: float = 0.0
     total: float = 0.0
-    length: int = 1
+    scripted: bool = False  # it continues a chain in a way that chance hardly does
     quota: int = 0  # the requests of the account before it
     chain: list[int] = []  # earlier accounts in it that were sure, or used the same quota
 
@@ -54,22 +54,26 @@ class Relay(msgspec.Struct):
             return
         steady = activity.squares[account] / OPENING < pace**2 * (1 + STEADY**2)
         stint = _Stint(account, pace, bool(steady))
-        rate = (
-            (len(self.arrivals) + 1) / (ts - self.arrivals[0] + 600) if self.arrivals else 1 / 600
-        )
+        rate = self._rate(ts)
         for before in self.stints:
             if 0 <= start - activity.last[before.account] <= 4 * SLOWEST:
                 self._continue(stint, before, activity, start, rate)
         self.stints = [*self.stints[-RECENT:], stint]
-        if stint.length < 3:
-            self.arrivals = [*self.arrivals[-16:], ts]
-        if stint.length >= LEAST_CHAIN and stint.total >= CHAIN_PROOF and populated:
+        if not stint.scripted:
+            self.arrivals = [*self.arrivals[-ARRIVALS:], ts]
+        if len(stint.chain) >= LEAST_CHAIN - 1 and stint.total >= CHAIN_PROOF and populated:
             summary = "Each started at the same pace as the one before it stopped."
             evidence = Evidence("timing", summary, round(stint.total, 1))
-            chain = stint.chain + [account] * (stint.handover >= SURE)
+            chain = stint.chain + [account] * (stint.handover >= SURE and stint.scripted)
             for at, member in enumerate(chain):
                 docket.file(member, chain[max(at - 2, 0) : at], evidence, ts, family="relay")
-            stint.chain = stint.chain[-2:]
+            stint.chain = stint.chain[1 - LEAST_CHAIN :]
+
+    def _rate(self, ts: float) -> float:
+        """Stints a second that begin by chance, judged over a short span too for a morning rush."""
+        counts = {min(count, len(self.arrivals)) for count in (6, ARRIVALS)} - {0}
+        rates = (n / (abs(ts - self.arrivals[-n]) + 600 / n**2) for n in counts)
+        return max(rates, default=1 / 600)
 
     def _continue(
         self, stint: _Stint, before: _Stint, activity: Activity, start: float, rate: float
@@ -84,9 +88,9 @@ class Relay(msgspec.Struct):
         alike = 0.02 if stint.steady and before.steady and mismatch < 0.25 else 1.0
         handover = -math.log10(rate * max(start - end, pace) * alike)
         same_quota = requests == before.quota
-        total = before.total + handover - 1.2 + 1.2 * same_quota
+        total = min(before.total, 1.5 * CHAIN_PROOF) + handover - 1.2 + 1.2 * same_quota
         if total > stint.total:
             stint.handover, stint.total, stint.quota = handover, total, requests
-            stint.length = before.length + 1
-            belongs = same_quota or before.handover >= SURE
-            stint.chain = before.chain[-RECENT:] + [before.account] * belongs
+            stint.scripted = alike < 1 or (same_quota and bool(before.chain))
+            belongs = same_quota or (before.handover >= SURE and before.scripted)
+            stint.chain = [*before.chain[-RECENT:], before.account] if belongs else []

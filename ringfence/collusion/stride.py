@@ -7,6 +7,8 @@ import math
 
 import msgspec
 
+from ringfence_schemas.decisions import Evidence
+
 LEAST_STEPS = 5
 ALIKE = math.log(2)  # between mean squared steps
 PEERS, RECENT = 10, 24
@@ -29,9 +31,9 @@ class Stride(msgspec.Struct, array_like=True, gc=False):
             ordinal,
         )
 
-    @property
-    def strength(self) -> float:
-        return DECADES_A_STEP * min(self.steps, 2 * LEAST_STEPS)
+    def evidence(self) -> Evidence:
+        summary = "Nearly all their inputs vary an earlier one, in steps of the same size."
+        return Evidence("overlap", summary, DECADES_A_STEP * min(self.steps, 2 * LEAST_STEPS))
 
 
 class Striders(msgspec.Struct):

@@ -10,6 +10,7 @@ import threading
 import time
 from collections import defaultdict
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +36,7 @@ SHAPES = {  # rows a request, accounts for every 100 rows
 
 
 def make_batches(total, rows, accounts, per_second=32_000, thieves=0.01):
-    """What a replica would send for ordinary customers, and a ring."""
+    """What a replica would send for customers and a ring. With no `accounts`, each is new."""
     rng, start, seq = np.random.default_rng(5), time.time(), itertools.count(1)
     model = Observer("load", profile(), Policy(period_days=36_500), Key(bytes(16)))
     registration, seeds = model.registration(start), ordinary(rng, 50)
@@ -45,7 +46,7 @@ def make_batches(total, rows, accounts, per_second=32_000, thieves=0.01):
         calls = []
         for offset in range(done, done + MESSAGE_ROWS, rows):
             thief = rng.random() < thieves
-            number = int(rng.integers(100 if thief else accounts))
+            number = int(rng.integers(100 if thief else accounts)) if accounts else offset
             request = Request(
                 seq=next(seq),
                 ts=start + offset / per_second,
@@ -86,6 +87,28 @@ def worker_speed(cluster, total, rows, accounts):
         agent.terminate()
     until(lambda: worker.metric("restarts_total") >= 2, "both agents have saved and ended")
     return sum(parent.cpu_times()[2:4]) - before[1:].sum(), history
+
+
+def recovery(cluster, accounts):
+    """Kill a worker that holds `accounts`, and time its return."""
+    worker = cluster.add_worker()
+    cluster.wait_for_agents()
+    batches = make_batches(accounts, 1, None, thieves=0)
+    while some := list(itertools.islice(batches, 100)):
+        cluster.send(messages_of(cluster, some))
+    until(lambda: worker.metric("queries_total", agent="monitor") >= accounts, "all are in", 1800)
+    time.sleep(35)  # for the table's checkpoints
+    memory = sum(process.memory_info().rss for process in worker.processes())
+    worker.kill()
+    began = time.monotonic()
+    worker.start()
+    print(f"| {accounts:,} accounts, {memory / 2**30:.1f} GiB | Back after | CPU-seconds |")
+    print("|---|--:|--:|")
+    for index, (agent, partitions) in enumerate({"coordinator": 1, "monitor": 4}.items(), 1):
+        ready = partial(worker.metric, "partitions", agent=agent)
+        until(lambda ready=ready, wanted=partitions: ready() == wanted, "it is back", 1800)
+        (cpu,) = cpu_of([worker.processes()[index]])
+        print(f"| {agent} | {time.monotonic() - began:.0f} s | {cpu:.0f} |", flush=True)
 
 
 def do_nothing(address, topic, total, folder, result):
@@ -163,6 +186,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=250 * MESSAGE_ROWS)
     parser.add_argument("--seconds", type=int, default=20, help="of the latency run")
+    parser.add_argument("--recover", type=int, metavar="ACCOUNTS", help="time only a recovery")
     args = parser.parse_args()
     total = args.rows // MESSAGE_ROWS * MESSAGE_ROWS
     with (
@@ -174,6 +198,10 @@ def main():
         def fresh():
             return closing(Cluster(Path(tempfile.mkdtemp(dir=scratch)), broker, database))
 
+        if args.recover:
+            with fresh() as cluster:
+                recovery(cluster, args.recover)
+            return
         print("| Queries a CPU-second | Linker, ledger and Monitor | With the history writer |")
         print("|---|--:|--:|")
         for name, (rows, accounts) in SHAPES.items():

@@ -1,6 +1,6 @@
 import pytest
 
-from ringfence_services.cli.main import main
+from tests.support.cluster import ringfence
 
 
 @pytest.mark.parametrize(
@@ -11,9 +11,11 @@ from ringfence_services.cli.main import main
         ("worker --kafka 127.0.0.1:1 --kafka-user me", "go together"),
         ("worker --kafka 127.0.0.1:1 --kafka-ca-file missing.pem", "--kafka-ca-file"),
         ("publish --kafka 127.0.0.1:1", "either a LOG or --kserve"),
+        ("publish /dev/null --kafka 127.0.0.1:1", "is not a file"),
         ("publish --kserve --kafka 127.0.0.1:1", "needs --reference"),
     ],
 )
-def test_bad_flags_are_named_before_anything_connects(command, message, capsys):
-    assert main(command.split()) == 2
-    assert message in capsys.readouterr().err
+def test_bad_flags_are_named_before_anything_connects(command, message, tmp_path):
+    done = ringfence(*command.split(), cwd=tmp_path)
+    assert done.returncode == 2
+    assert message in done.stderr

@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> None:
 
     from ringfence_services.files.log import Log
     from ringfence_services.files.reference import load_profile
-    from ringfence_services.publish import kserve, log
+    from ringfence_services.publish import log
     from ringfence_services.publish.observer import Observer
     from ringfence_services.scan.warmup import learn_profile
     from ringfence_services.sidecar.home import read_key
@@ -62,18 +62,20 @@ def run(args: argparse.Namespace) -> None:
     key = read_key(args.data_dir, args.key_file)
     profile = load_profile(args.reference, args.encoder) if args.reference else None
     if profile and args.kserve:
+        from ringfence_services.publish import kserve
+
         model = Observer(args.model, profile, policy, key)
         uvloop.run(kserve.receive(kafka, model, front, args.data_dir, bool(args.replace)))
         return
 
+    origin = log.origin_of(Path(args.log), args.model)
     hush()
     with connect(kafka):  # a command should fail where a server would wait
         pass
     space = profile.space if profile else None
     rows = Log(args.log, space, columns=dict(args.column or ()), date_order=args.date_order)
     model = Observer(args.model, profile or learn_profile(rows, args.encoder)[0], policy, key)
-    origin = log.origin_of(Path(args.log), args.model)
     publication = log.Publication(model, origin, rows, bool(args.replace))
-    uvloop.run(log.publish(kafka, publication))
+    uvloop.run(log.publish(kafka, publication, rows.rows))
     rows.problems.show()
     print(f"published {publication.released - 1:,} rows as {origin}", file=sys.stderr)

@@ -8,7 +8,6 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 
 import msgspec
-from aiohttp import web
 from msgspec import Raw
 from multidict import CIMultiDict
 
@@ -17,10 +16,11 @@ from ringfence_schemas.errors import InputError
 from ringfence_services.publish.observer import Observer
 from ringfence_services.sidecar.app import CLUSTER_START_SECONDS, STOP_SECONDS
 from ringfence_services.sidecar.front import jsondata
-from ringfence_services.sidecar.front.backend import Backend, Request
+from ringfence_services.sidecar.front.backend import Backend, Reply, Request
+from ringfence_services.sidecar.front.connections import HttpRequest, listen
 from ringfence_services.sidecar.front.errors import Rejection, as_rejection
 from ringfence_services.sidecar.front.identity import Identity
-from ringfence_services.sidecar.front.limits import GuardedServer, Memory, Share, inflate, read_body
+from ringfence_services.sidecar.front.limits import Memory, inflate
 from ringfence_services.sidecar.front.protocols.predictions import V1Call
 from ringfence_services.sidecar.front.protocols.v2 import HEAD_LENGTH, V2Call
 from ringfence_services.sidecar.front.settings import FrontSettings
@@ -59,35 +59,29 @@ _METADATA = msgspec.json.Decoder(dict[str, list[str]] | None)
 class Receiver:
     def __init__(self, model: Observer, uplink: Uplink, settings: FrontSettings) -> None:
         self._model, self._uplink, self._settings = model, uplink, settings
-        self._identity, self._memory = Identity(settings, {}, model.key), Memory(settings)
+        self._identity = Identity(settings, {}, model.key)
         never_called = Upstream("http://localhost", 1)
         self._backend = Backend(model.name, ServedModel(model, {}, ""), never_called, shadow=True)
 
-    async def handle(self, http: web.BaseRequest) -> web.Response:
-        share = Share(self._memory)
+    async def handle(self, http: HttpRequest) -> Reply:
         try:
-            if http.method == "POST":
-                body = await read_body(http, share, self._settings)
-                if "Ce-Type" not in http.headers:
-                    raise InputError("expected a CloudEvent in binary mode, with a Ce-Type header")
-                if http.headers["Ce-Type"] == REQUEST:  # a response holds raw outputs: drop it
-                    self._observe(http, body)
-            return web.Response()
+            if http.rejection:
+                raise http.rejection
+            if http.method == "POST" and "Ce-Type" not in http.headers:
+                raise InputError("expected a CloudEvent in binary mode, with a Ce-Type header")
+            if http.headers.get("Ce-Type") == REQUEST:  # a response holds raw outputs: drop it
+                self._observe(http, http.take_body())
         except Exception as error:
             rejection = as_rejection(error)
             log.warning("an event was refused with status %d", rejection.status)
-            return self.reject(rejection)
-        finally:
-            share.release()
+            return Reply(jsondata.encode({"error": rejection.message}), status=rejection.status)
+        return Reply(b"{}")
 
-    def reject(self, rejection: Rejection) -> web.Response:
-        return web.json_response({"error": rejection.message}, status=rejection.status)
-
-    def _observe(self, http: web.BaseRequest, body: bytes) -> None:
+    def _observe(self, http: HttpRequest, body: bytes) -> None:
         listed = http.headers.get("Ce-Metadata", "null").encode(errors="surrogateescape")
         metadata = jsondata.decode(listed, _METADATA) or {}
         headers = CIMultiDict((name, value) for name in metadata for value in metadata[name])
-        caller = self._identity.caller(http.remote or "", headers)
+        caller = self._identity.caller(http.peer, headers)
         if body.startswith(GZIP):  # the logger does not pass Content-Encoding on
             body = inflate(body, "gzip", self._settings.max_body)
         inputs, model = self._inputs(headers, body), self._model
@@ -120,16 +114,12 @@ async def receive(
     models = {model.name: model}
     uplink = Uplink(Home(data_dir), models, shadow=True, replace=replace, spool_bytes=SPOOL_BYTES)
     receiver = Receiver(model, uplink, settings)
-    runner = web.ServerRunner(GuardedServer(receiver.handle, receiver.reject, settings))
     async with AsyncExitStack() as stack:
         link = KafkaLink(kafka).run(uplink.journal, uplink.deliver)
         watch = Watch(stack, link, uplink.maintain(), uplink.rejection)
         await watch.until(uplink.settle(CLUSTER_START_SECONDS))
-        await runner.setup()
-        site = web.TCPSite(runner, settings.host, settings.port)
-        await site.start()
-        print(json.dumps({"url": site.name}), flush=True)
-        await watch.until(asyncio.Event().wait())
-        await runner.cleanup()
+        async with listen(receiver.handle, settings, Memory(settings)) as url:
+            print(json.dumps({"url": url}), flush=True)
+            await watch.until(asyncio.Event().wait())
         await uplink.settle(STOP_SECONDS)
         await uplink.tidy(roll=True)

@@ -5,9 +5,11 @@ import hashlib
 import secrets
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
+
+from tqdm import tqdm
 
 from ringfence.protection import Call
 from ringfence_schemas.errors import InputError
@@ -25,6 +27,8 @@ EVENT_BYTES = 160  # besides the row itself
 
 def origin_of(path: Path, model: str) -> str:
     """The same file has the same origin, so publishing it again adds only what was missing."""
+    if not path.is_file():  # a pipe could not be read twice
+        raise InputError(f"{path} is not a file")
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, lambda: hashlib.sha256(model.encode()))
     return f"log-{digest.hexdigest()[:16]}"
@@ -60,6 +64,7 @@ class Publication:
 
     def __init__(self, model: Observer, origin: str, chunks: Iterable[LogChunk], replace: bool):
         self.origin, self.released = origin, 0
+        self.on_progress: Callable[[int], object] = lambda rows: None
         self._settled = 0
         # Under its own origin, or a second run's would be dropped as a repeat and go unanswered.
         registration = model.registration(time.time(), shadow=True, replace=replace)
@@ -88,6 +93,7 @@ class Publication:
 
     def release(self, seq: int) -> None:
         self.released = seq
+        self.on_progress(seq - 1)
 
     def deliver(self, update: Update) -> None:
         greeter = self._greeting.origin
@@ -117,8 +123,10 @@ class Publication:
         return heard
 
 
-async def publish(kafka: KafkaSettings, publication: Publication) -> None:
+async def publish(kafka: KafkaSettings, publication: Publication, rows: int) -> None:
     async with AsyncExitStack() as stack:
+        bar = stack.enter_context(tqdm(total=rows, unit=" rows", leave=False, disable=None))
+        publication.on_progress = lambda sent: bar.update(sent - bar.n)
         completion = asyncio.ensure_future(publication.complete())
         watch = Watch(stack, KafkaLink(kafka).run(publication, publication.deliver), completion)
         await watch.until(asyncio.Event().wait())

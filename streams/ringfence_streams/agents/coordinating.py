@@ -74,9 +74,9 @@ class Writer:
         self._counts["dead_letters"] += sum(m.topic == self._topics.dead_letters for m in outputs)
 
     async def checkpoint(self, now: bool = False) -> None:
-        began = time.monotonic()
-        if not self._state.unsaved_steps or (began < self._due and not now):
+        if not self._state.unsaved_steps or (time.monotonic() < self._due and not now):
             return
+        began = time.process_time()
         snapshot, topics = self._state.snapshot(), self._topics
         await commit(
             self._producer,
@@ -87,8 +87,8 @@ class Writer:
                 TopicPartition(topics.ledger, 0): offsets[0],
             },
         )
-        ended = time.monotonic()
-        self._due = ended + max(self._interval, (ended - began) / SNAPSHOT_SHARE)
+        cost = time.process_time() - began
+        self._due = time.monotonic() + max(self._interval, cost / SNAPSHOT_SHARE)
         self._counts["checkpoints"] += 1
 
     async def close(self) -> None:

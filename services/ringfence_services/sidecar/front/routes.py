@@ -19,7 +19,7 @@ ErrorForm = Callable[[Rejection], Any]
 Inform = Callable[[list[Request]], Awaitable[Reply]]
 
 
-def plain_error(rejection: Rejection) -> Any:
+def _plain_error(rejection: Rejection) -> Any:
     return {"error": rejection.message}
 
 
@@ -48,7 +48,7 @@ def _openai_error(rejection: Rejection) -> Any:
 class Route(NamedTuple):
     call: Callable[[Request], Call] | None = None  # for POST
     inform: Inform | None = None  # for GET
-    error: ErrorForm = plain_error
+    error: ErrorForm = _plain_error
     model_in_body: bool = False
     model: str = ""
     version: str = ""

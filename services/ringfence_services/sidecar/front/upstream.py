@@ -1,6 +1,6 @@
 """A keep-alive HTTP/1.1 client for one upstream, on llhttp's parser.
 
-A general client costs more CPU a request than all the rest of the front. This one has no
+A general client would be the largest cost of a request. This one also has no
 redirects, cookies or proxies, none of which may happen here.
 """
 

@@ -87,8 +87,12 @@ def test_a_large_request_outlives_the_trimming_of_its_events_and_a_new_worker(
     cluster.wait_for_agents(2)
     assert clients.ask("a", "wholesale", ordinary(clients.rng, rows // 2)) == 200
     assert clients.audit()["wholesale"] == rows + rows // 2
-    measured = "SELECT max(rows) FROM leakage WHERE name = 'wholesale' AND knowledge > 0"
-    until(lambda: cluster.sql(measured) == [[rows + rows // 2]], "the restored table answers")
+    curve = (
+        f"SELECT knowledge FROM leakage WHERE scope = 'service' AND rows >= {rows} ORDER BY rows"
+    )
+    until(lambda: len(cluster.sql(curve)) == 2, "the restored table answers")
+    before, after = cluster.sql(curve)
+    assert after > before  # the second request alone would teach less than the first
 
 
 def test_a_replica_with_another_key_is_refused(cluster, clients, tmp_path):

@@ -22,7 +22,8 @@ from ringfence_services.sidecar.front.errors import Rejection, as_rejection
 from ringfence_services.sidecar.front.identity import Identity
 from ringfence_services.sidecar.front.limits import Memory, inflate
 from ringfence_services.sidecar.front.protocols.predictions import V1Call
-from ringfence_services.sidecar.front.protocols.v2 import HEAD_LENGTH, V2Call
+from ringfence_services.sidecar.front.protocols.v2 import V2Call
+from ringfence_services.sidecar.front.protocols.v2_wire import HEAD_LENGTH
 from ringfence_services.sidecar.front.settings import FrontSettings
 from ringfence_services.sidecar.front.upstream import Upstream
 from ringfence_services.sidecar.home import Home

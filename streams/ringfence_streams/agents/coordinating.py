@@ -53,6 +53,7 @@ class Writer:
         self._topics, self._partitions = app.names, app.partitions
         self._reader, self._counts, self._producer, self._state = reader, counts, producer, state
         self.cursor = Cursor(reader, TopicPartition(app.names.queries, 0), state.position)
+        self._written = 0
         self._interval = app.worker.checkpoint_seconds
         self._due = time.monotonic() + self._interval
 
@@ -64,13 +65,13 @@ class Writer:
         except Exception as error:
             # An event that breaks the core would break every restart too. Find it, set it aside.
             log.exception("cannot handle offsets %d to %d", *_span(messages))
-            self._state = await recover(self._reader, self._topics, self._counts)
+            self._state = await recover(self._reader, self._topics, self._counts, self._written)
             if len(messages) > 1:
                 for message in messages:
                     await self.take([message])
                 return
             outputs = self._set_aside(messages[0], error)
-        await commit(self._producer, outputs)
+        self._written = (await commit(self._producer, outputs))[-1] + 1  # the cut comes last
         self._counts["dead_letters"] += sum(m.topic == self._topics.dead_letters for m in outputs)
 
     async def checkpoint(self, now: bool = False) -> None:

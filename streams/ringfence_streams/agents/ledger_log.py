@@ -7,7 +7,7 @@ committed output came.
 import logging
 import zlib
 from collections import Counter, deque
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
 
 import msgspec
 from aiokafka import TopicPartition
@@ -81,9 +81,14 @@ class State:
         return Snapshot(self.position, self.joiner, self.coordinator.snapshot())
 
 
-async def recover(reader: Reader, topics: Topics, counts: Counter[str]) -> State:
-    """Call only after fencing, so that the log can no longer grow."""
-    snapshot, cuts = await _read_log(reader, TopicPartition(topics.ledger, 0), counts)
+async def recover(reader: Reader, topics: Topics, counts: Counter[str], written: int = 0) -> State:
+    """Call only after fencing, so that the log can no longer grow.
+
+    A commit becomes readable a moment after it returns, so a writer says how far it has `written`.
+    """
+    partition = TopicPartition(topics.ledger, 0)
+    end = max(written, await reader.end(partition))
+    snapshot, cuts = await _read_log(reader.read(partition, 0, end), counts)
     state = State(topics, snapshot)
     queries = TopicPartition(topics.queries, 0)
     if await reader.end(queries) < state.position:
@@ -107,10 +112,10 @@ async def recover(reader: Reader, topics: Topics, counts: Counter[str]) -> State
 
 
 async def _read_log(
-    reader: Reader, partition: TopicPartition, counts: Counter[str]
+    runs: AsyncIterator[list[Received]], counts: Counter[str]
 ) -> tuple[Snapshot | None, deque[Cut]]:
     snapshot, cuts, joiner = None, deque[Cut](), Joiner()
-    async for messages in reader.read(partition, 0, await reader.end(partition)):
+    async for messages in runs:
         counts["recovered"] += len(messages)
         for body in _bodies(messages, joiner):
             if isinstance(body, Snapshot):

@@ -16,7 +16,11 @@ Points = Sequence[tuple[float, float]]
 COLOURS = 8
 MOST_POINTS = 300
 _LEFT, _RIGHT, _TOP, _BOTTOM = 52, 24, 24, 42
-_TIME_STEPS = (1, 5, 15, 60, 300, 900, 3600, 10_800, 21_600, 43_200, 86_400, 172_800, 604_800)
+_TIME_STEPS = (
+    *(1, 5, 15, 30),
+    *(60 * minutes for minutes in (1, 2, 5, 15, 30)),
+    *(3600 * hours for hours in (1, 3, 6, 12, 24, 48, 168)),
+)
 
 
 class _Axis(NamedTuple):

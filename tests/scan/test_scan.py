@@ -27,6 +27,7 @@ def as_table(rows):
 
 def as_text(rows):
     words = ((rows + np.arange(24) * 100) // 2).astype(int)
+    words[:, -1] = rows[:, -1] * 1000  # jitter changes this word, so that copies are not exact
     return {"input": [" ".join(f"w{word * 7919 % 10_007}" for word in row) for row in words]}
 
 

@@ -120,7 +120,7 @@ class FeatureReader:
                 index = row * width + place if order == "C" else place * rows + row
                 return f"{name(place)} is {quoted(cells[index].as_py())}, {complaint}"
 
-            screen.reject(shaped(bad).any(axis=1), why)
+            screen.reject(np.asarray(shaped(bad).any(axis=1)), why)
 
         try:
             numbers, wrong = self._numbers.read(cells)

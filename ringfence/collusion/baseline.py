@@ -10,7 +10,7 @@ from ringfence.collusion.closeness import Closeness
 from ringfence.collusion.grids import Grids
 from ringfence.collusion.habitat import Habitat, in_dense_part
 from ringfence.collusion.lens import Lens, gauge_of
-from ringfence.collusion.marks import Marker
+from ringfence.collusion.marks import Marker, values_of
 from ringfence.monitor.geometry import squared_distances
 from ringfence.monitor.space import Space
 
@@ -42,7 +42,8 @@ class Baseline(msgspec.Struct, frozen=True, eq=False):
         if robust:
             kept = kept[_ordinary(space, coords[kept])]
         prepared, encoded, coords = prepared[kept], encoded[kept], coords[kept]
-        lens = Lens.fit(encoded, coords, Marker.fit(prepared, probes.fleets(space, prepared), rng))
+        marker = Marker.fit(values_of(prepared, encoded), probes.fleets(space, prepared), rng)
+        lens = Lens.fit(encoded, coords, marker)
         traits = lens.traits(lens.draw(rng), prepared, encoded, coords)
 
         def scores(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -5,11 +5,13 @@ An account enters the graph only for what it did itself, so being copied links n
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 
 import msgspec
 
-from ringfence.collusion.changes import Change, ChangeKind, Coalition, CoalitionStatus
+from ringfence.collusion.changes import Change, ChangeKind, Coalition
 from ringfence.collusion.clustering import MIN_CORE, independent_ties, separable_parts
+from ringfence.collusion.group import Accused, Finding, Group
 from ringfence_schemas.decisions import Evidence, EvidenceKind
 
 LINKED_SIZE = 3
@@ -22,53 +24,9 @@ SUSPICION_LASTS = 14 * 86_400.0
 Edge = tuple[str, str, EvidenceKind, float]
 
 
-class Finding(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """What one account did."""
-
-    evidence: Evidence
-    model: str | None = None
-    family: str | None = None
-
-
-class _Accused(msgspec.Struct, array_like=True, gc=False):
-    findings: dict[EvidenceKind, Finding] = {}
-    ties: dict[str, tuple[EvidenceKind, float]] = {}
-    group: str = ""
-
-    @property
-    def strength(self) -> float:
-        return sum(finding.evidence.strength for finding in self.findings.values())
-
-
-class _Group(msgspec.Struct):
-    id: str
-    active_at: float
-    status: CoalitionStatus = "suspected"
-    members: dict[str, float] = {}
-    evidence: dict[EvidenceKind, Evidence] = {}  # the strongest of each kind
-    votes: dict[str, int] = {}  # for its attack family
-    crossing: dict[str, list[tuple[str, str]]] = {}  # ties to members of younger coalitions
-    review_at: int = 2 * MIN_CORE
-
-    @property
-    def family(self) -> str | None:
-        return max(self.votes, key=self.votes.__getitem__, default=None)
-
-    @property
-    def number(self) -> int:
-        return int(self.id[2:])
-
-    def note(self, finding: Finding) -> None:
-        kind = finding.evidence.kind
-        if finding.evidence.strength >= self.evidence.get(kind, finding.evidence).strength:
-            self.evidence[kind] = finding.evidence
-        if finding.family:
-            self.votes[finding.family] = self.votes.get(finding.family, 0) + 1
-
-
 class Coalitions(msgspec.Struct):
-    accused: dict[str, _Accused] = {}
-    groups: dict[str, _Group] = {}
+    accused: dict[str, Accused] = {}
+    groups: dict[str, Group] = {}
     followers: dict[str, list[str]] = {}  # an account that is not accused -> those who point to it
     cleared: dict[str, float] = {}
     issued: int = 0
@@ -99,7 +57,7 @@ class Coalitions(msgspec.Struct):
 
     def accuse(self, actor: str, finding: Finding, others: Iterable[str], ts: float) -> None:
         """Record a finding, tie the actor to its accused partners and update their coalitions."""
-        case = self.accused.get(actor) or self.accused.setdefault(actor, _Accused())
+        case = self.accused.get(actor) or self.accused.setdefault(actor, Accused())
         case.findings[finding.evidence.kind] = finding
         partners = [*self.followers.pop(actor, ())]
         for other in others:
@@ -130,7 +88,7 @@ class Coalitions(msgspec.Struct):
         finding = Finding(Evidence("operator", "An operator linked these accounts."))
         for actor in actors:
             self.cleared.pop(actor, None)
-            self.accused.setdefault(actor, _Accused()).findings["operator"] = finding
+            self.accused.setdefault(actor, Accused()).findings["operator"] = finding
             self._tie(actor, actors[0], finding.evidence)
         names = {self.accused[actor].group for actor in actors} - {""}
         groups = sorted((self.groups[name] for name in names), key=_seniority) or [self._found(ts)]
@@ -229,12 +187,12 @@ class Coalitions(msgspec.Struct):
                     reached.append(other)
         return reached[1:]
 
-    def _found(self, ts: float) -> _Group:
+    def _found(self, ts: float) -> Group:
         self.issued += 1
-        group = self.groups[f"c-{self.issued}"] = _Group(f"c-{self.issued}", ts)
+        group = self.groups[f"c-{self.issued}"] = Group(f"c-{self.issued}", ts)
         return group
 
-    def _admit(self, group: _Group, actors: Iterable[str], ts: float) -> None:
+    def _admit(self, group: Group, actors: Iterable[str], ts: float) -> None:
         group.active_at = ts
         for actor in actors:
             case = self.accused[actor]
@@ -244,7 +202,7 @@ class Coalitions(msgspec.Struct):
             for finding in case.findings.values():
                 group.note(finding)
 
-    def _grow(self, group: _Group, actors: list[str], ts: float, model: str | None) -> None:
+    def _grow(self, group: Group, actors: list[str], ts: float, model: str | None) -> None:
         self._admit(group, actors, ts)
         verdict = "share one budget" if group.status == "linked" else "appear to work together"
         summary = f"{len(group.members):,} accounts {verdict}."
@@ -253,7 +211,7 @@ class Coalitions(msgspec.Struct):
         if len(group.members) >= group.review_at:
             self._review(group, ts)
 
-    def _promote(self, group: _Group, ts: float, model: str | None) -> bool:
+    def _promote(self, group: Group, ts: float, model: str | None) -> bool:
         if group.status == "linked" or not (
             len(group.members) >= LINKED_SIZE
             or "operator" in group.evidence
@@ -286,7 +244,7 @@ class Coalitions(msgspec.Struct):
         if independent_ties(ties) >= needed:
             self._merge(older, younger, ts, model)
 
-    def _merge(self, group: _Group, other: _Group, ts: float, model: str | None) -> None:
+    def _merge(self, group: Group, other: Group, ts: float, model: str | None) -> None:
         actors = list(other.members)
         self._admit(group, actors, ts)
         del self.groups[other.id]
@@ -295,7 +253,7 @@ class Coalitions(msgspec.Struct):
         self._announce("merged", group, ts, summary, model, joined=actors, related=other.id)
         self._promote(group, ts, model)
 
-    def _shrink(self, group: _Group, gone: list[str], ts: float, reason: str) -> None:
+    def _shrink(self, group: Group, gone: list[str], ts: float, reason: str) -> None:
         if len(group.members) < 2:
             for actor in group.members:
                 self.accused[actor].group = ""
@@ -305,7 +263,7 @@ class Coalitions(msgspec.Struct):
             return
         self._announce("retracted", group, ts, reason, left=gone)
 
-    def _review(self, group: _Group, ts: float) -> None:
+    def _review(self, group: Group, ts: float) -> None:
         """Split off whatever hangs on by one account. Runs as the size doubles, so it is linear."""
         if "operator" not in group.evidence and len(group.members) >= 2 * MIN_CORE - 1:
             for part in separable_parts(edge[:2] for edge in self.edges(group.id))[1:]:
@@ -319,7 +277,7 @@ class Coalitions(msgspec.Struct):
     def _announce(
         self,
         kind: ChangeKind,
-        group: _Group,
+        group: Group,
         ts: float,
         summary: str,
         model: str | None = None,
@@ -344,5 +302,4 @@ class Coalitions(msgspec.Struct):
         self.changes.append(change)
 
 
-def _seniority(group: _Group) -> tuple[bool, int]:
-    return group.status != "linked", group.number
+_seniority = attrgetter("seniority")

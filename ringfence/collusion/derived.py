@@ -41,7 +41,8 @@ class DerivedIndex:
         # The last row holds -|point|²/2, so that one product ranks points by distance.
         self._points = np.zeros((baseline.lens.dims + 1, WINDOW), np.float32)
         self._points[-1] = -1e30
-        self._marks = MarkIndex.empty(baseline.lens.marker)
+        self._marker = baseline.lens.marker
+        self._marks = MarkIndex.empty(self._marker)
         self._digests, self._actors = [0] * MEMORY, [0] * MEMORY
         self._count = 0
         self._derived_share = 0.0
@@ -91,7 +92,7 @@ class DerivedIndex:
             elif square < self._loose.squares[cell]:
                 (sure if square < self._strict.squares[cell] else likely).add(at)
         if (marks := traits["marks"]).size:
-            ages, shared = self._marks.add(first, marks)
+            ages, shared = self._marks.add(self._marker, first, marks)
             for at in (shared >= self._loose.marks).nonzero()[0].tolist():
                 here, there = start + at, start + at - ages.item(at)
                 if (

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from ringfence.collusion.coalitions import Coalitions, Finding
+from ringfence.collusion.coalitions import Coalitions
 from ringfence.collusion.columns import grown
+from ringfence.collusion.group import Finding
 from ringfence_schemas.decisions import Evidence
 
 PROOF = 6.0  # decades of evidence that accuse an account

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from ringfence.collusion.marks import Marker
+from ringfence.collusion.marks import Marker, values_of
 from ringfence.monitor.geometry import cluster
 from ringfence.monitor.space import GAUGE_SCALE
 
@@ -85,7 +85,7 @@ class Lens(msgspec.Struct, frozen=True, dict=True, eq=False):
         traits["plain"] = (encoded == self.usual).sum(1, dtype=np.uint16)
         traits["cell"] = (inner @ planes - offsets).argmax(1)
         if len(secret.marks):
-            traits["marks"] = self.marker.marks(secret.marks, prepared)
+            traits["marks"] = self.marker.marks(secret.marks, values_of(prepared, encoded))
         return traits
 
 

@@ -15,6 +15,7 @@ BATCH = 256
 RECENT = 512  # rows that are all compared; older ones are found by their hashes
 MEMORY = 1 << 17
 TABLE_BITS = 20
+LOOSE = 0.1  # a squared distance, where that of unrelated rows is 1
 
 _NOT_EARLIER = not_earlier(BATCH)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -26,7 +27,7 @@ class Match(NamedTuple):
     account: np.ndarray
     chance: np.ndarray  # that an unrelated row would be as near and as recent
     square: np.ndarray  # of the distance; 0 only for identical inputs
-    recycled: np.ndarray  # bool: it is their exact values that match, more than their positions
+    recycled: np.ndarray  # bool: only their exact values give them away, and not their positions
 
 
 class Neighbours(msgspec.Struct):
@@ -82,7 +83,7 @@ class Neighbours(msgspec.Struct):
         between = ticks[places[:, None], facts["cell"]] - facts["tick"] - (facts["cell"] == cell)
         chances = np.where(differ, closeness.near[cell, bin_of(squares)], closeness.same[cell])
         chances = chances * (between + 0.5) / closeness.shares[facts["cell"]]
-        by_values = recycled < chances[:, -1]
+        by_values = (recycled < chances[:, -1]) & (chances[:, -1] > 1e-3)
         np.minimum(chances[:, -1], recycled, out=chances[:, -1])
         ages = (start + places[:, None] - slots) % MEMORY
         unusable = (ages == 0) | (ages > MEMORY - BATCH)
@@ -100,11 +101,15 @@ class Neighbours(msgspec.Struct):
         copies_first = np.where(differ | (chances > 1), chances, -1)
         return best(squares, unusable | ~own), best(copies_first, unusable | own)
 
-    def chance_within(self, row: int, centre: np.ndarray, baseline: Baseline) -> float:
+    def chance_within(
+        self, row: int, centre: np.ndarray, spread: float, baseline: Baseline
+    ) -> float:
         """That an unrelated row would be as near to `centre` as this one is."""
         gap, cell = self.points[row % MEMORY] - centre, self.facts["cell"][row % MEMORY]
+        # The mean of loosely related rows is nearer to everything than any real row is.
+        square = gap @ gap + np.float32(spread * min(spread / LOOSE, 1))
         closeness = baseline.closeness
-        return float(closeness.near[cell, bin_of(gap @ gap)] + closeness.same[cell])
+        return float(closeness.near[cell, bin_of(square)] + closeness.same[cell])
 
     def _candidates(
         self, rows: Rows, points: np.ndarray, baseline: Baseline
@@ -124,14 +129,15 @@ class Neighbours(msgspec.Struct):
             previous,
             self._nearest_recent(rows.first, points),
         ]
+        marker = baseline.lens.marker
         recycled = np.full(len(points), np.inf)
         if (marks := rows.traits["marks"]).size:
-            ages, shared = self.marks.add(rows.first, self.fashions.strip(marks))
+            ages, shared = self.marks.add(marker, rows.first, self.fashions.strip(marks))
             found.append((start + np.arange(len(ages)) - ages)[:, None] % MEMORY)
             # Values that an account always sends are its own, whoever has copied them since.
-            habitual = self.marks.shared_with(marks, previous[:, 0])
+            habitual = self.marks.shared_with(marker, marks, previous[:, 0])
             novel = shared > habitual * (rows.ordinal > 0) * 1.3
-            recycled[novel] = (baseline.lens.marker.chances[shared] * ages)[novel]
+            recycled[novel] = (marker.chances[shared] * ages)[novel]
         return np.concatenate(found, axis=1), recycled
 
     def _nearest_recent(self, first: int, points: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ import numpy as np
 
 from ringfence.collusion.baseline import Baseline
 from ringfence.collusion.case import SUPPORT_MOST, TELLING, Case
+from ringfence.collusion.columns import grown
 from ringfence.collusion.docket import PROOF, WORTH_FILING, Docket, Lead, Rows
 from ringfence.collusion.lineage import CROWD, Hit, Lineage, Lineages
 from ringfence.collusion.neighbours import Neighbours
@@ -43,16 +44,18 @@ class Overlap(msgspec.Struct):
     lineages: Lineages = msgspec.field(default_factory=Lineages)
     population: Population = msgspec.field(default_factory=Population)
     cases: dict[int, Case] = {}
+    accused: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(0, bool))  # of overlap
     searchers: list[int] = []
     striders: Striders = msgspec.field(default_factory=Striders)
 
     def sift(self, rows: Rows, baseline: Baseline, docket: Docket) -> tuple[list[Lead], np.ndarray]:
         """Also returns which rows are copies beyond doubt."""
+        self.accused = grown(self.accused, len(docket.names))
         own, other = self.neighbours.add(rows, baseline)
         from_own = (own.chance < 4 * NOTABLE) & (own.square <= 2 * other.square) | (own.square == 0)
-        chance = self.population.calibrate(rows, other, from_own, own.square > 0, docket.accused)
+        chance = self.population.calibrate(rows, other, from_own, own.square > 0, self.accused)
         self.lineages.open(rows, np.minimum(own.square, other.square))
-        notable = np.where(docket.accused[other.account], NOTABLE_TO_ACCUSED, NOTABLE)
+        notable = np.where(self.accused[other.account], NOTABLE_TO_ACCUSED, NOTABLE)
         at = np.flatnonzero(from_own | (chance < notable))
         parent, owner, _, square, recycled = (
             np.where(from_own, mine, theirs)[at] for mine, theirs in zip(own, other, strict=True)
@@ -104,17 +107,19 @@ class Overlap(msgspec.Struct):
     ) -> None:
         """Weigh an account's first row in a lineage."""
         points = self.neighbours.points
-        if self.lineages.hold(lineage, hit, docket.accused) and lineage.early:
+        if self.lineages.hold(lineage, hit, self.accused) and lineage.early:
             self._revisit(docket, lineage, hit.ts)
         if lineage.copiers and not lineage.example:
-            lineage.example = any(self._moved_on(docket, rows, one) for one in lineage.senders)
+            lineage.example = any(self._moved_on(rows, one) for one in lineage.senders)
         lineage.admit(hit)
         if self.lineages.is_original(lineage, hit, points):
             return
         chance = hit.chance
         if lineage.held and lineage.centre is not None:
             # A ring's lineages are few, so landing in the middle of one is rare at any age.
-            inside = self.neighbours.chance_within(hit.row, lineage.centre, baseline)
+            inside = self.neighbours.chance_within(
+                hit.row, lineage.centre, lineage.spread, baseline
+            )
             chance = min(chance, inside * self.lineages.held * self.population.inflation)
         lineage.average(hit, points)
         if (hit.square or self.lineages.continues_search(hit)) and not lineage.public:
@@ -128,9 +133,9 @@ class Overlap(msgspec.Struct):
         if gain >= TELLING or (gain > 0.5 and lineage.visitors >= CROWD):
             case.partners = [*case.partners[-5:], hit.owner]
 
-    def _moved_on(self, docket: Docket, rows: Rows, account: int) -> bool:
+    def _moved_on(self, rows: Rows, account: int) -> bool:
         case = self.cases.get(account)
-        if case is None or not case.began_with_copies or docket.accused.item(account):
+        if case is None or not case.began_with_copies or self.accused.item(account):
             return False
         return rows.sent_before(account) > case.last_copy + MOVED_ON
 
@@ -155,7 +160,7 @@ class Overlap(msgspec.Struct):
         """A ring turns out to hold the lineage, so its first visitors' rows now count in full."""
         early, lineage.early = lineage.early, []
         for account, worth in early:
-            if (case := self.cases.get(account)) and not docket.accused.item(account):
+            if (case := self.cases.get(account)) and not self.accused.item(account):
                 case.score = max(case.score + worth - NEAR_MOST, worth)
                 case.partners = [*case.partners[-3:], *lineage.senders]
                 self._judge(docket, account, case, ts)
@@ -167,6 +172,7 @@ class Overlap(msgspec.Struct):
             if account not in self.searchers:
                 self.searchers = [*self.searchers[-2:], account]
         if docket.file(account, partners, evidence, ts, self.model, case.family):
+            self.accused[account] = True
             case.filed += docket.company(account) >= WELL_KNOWN
 
     def _judge_stride(self, docket: Docket, case: Case, hit: Hit) -> None:

@@ -13,7 +13,7 @@ from benchmarks.faithfulness.tasks import TASKS
 def main() -> None:
     parser = argparse.ArgumentParser(description="Spearman's correlation with a copy's fidelity")
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[100, 101])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[100])
     args = parser.parse_args()
     table = []
     for name in args.tasks:
@@ -26,11 +26,14 @@ def main() -> None:
         for thief, monitors in found[0].items():
             cells = [_summary([one[thief][monitor] for one in found]) for monitor in monitors]
             table.append([name, thief, f"{len(found)} × {len(runs)}", *cells])
-    print_table("Mean and range over seeds", ["victim", "thief", "runs", *monitors], table)
+    print_table(
+        "Spearman's correlation with fidelity", ["victim", "thief", "runs", *monitors], table
+    )
 
 
 def _summary(values: list[float]) -> str:
-    return f"{np.mean(values):.2f} ({min(values):.2f} to {max(values):.2f})"
+    spread = f" ({min(values):.3f} to {max(values):.3f})" if len(values) > 1 else ""
+    return f"{np.mean(values):.3f}{spread}"
 
 
 if __name__ == "__main__":

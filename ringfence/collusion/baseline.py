@@ -8,10 +8,10 @@ import numpy as np
 from ringfence.collusion import probes
 from ringfence.collusion.closeness import Closeness
 from ringfence.collusion.grids import Grids
-from ringfence.collusion.habitat import Habitat, in_dense_part
+from ringfence.collusion.habitat import Habitat
 from ringfence.collusion.lens import Lens, gauge_of
 from ringfence.collusion.marks import Marker, values_of
-from ringfence.monitor.geometry import squared_distances
+from ringfence.collusion.robust import ordinary
 from ringfence.monitor.space import Space
 
 MAX_ROWS = 5_000
@@ -40,7 +40,7 @@ class Baseline(msgspec.Struct, frozen=True, eq=False):
         rng = np.random.default_rng(zlib.crc32(coords[:8].tobytes()))  # callers cannot know it
         kept = rng.permutation(len(coords))[:MAX_ROWS]
         if robust:
-            kept = kept[_ordinary(space, coords[kept])]
+            kept = kept[ordinary(coords[kept], space.strangeness(coords[kept]))]
         prepared, encoded, coords = prepared[kept], encoded[kept], coords[kept]
         marker = Marker.fit(values_of(prepared, encoded), probes.fleets(space, prepared), rng)
         lens = Lens.fit(encoded, coords, marker)
@@ -52,12 +52,12 @@ class Baseline(msgspec.Struct, frozen=True, eq=False):
 
         shifted = probes.from_devices(space, prepared, rng)
         honest = np.r_[encoded, space.encode(shifted)] if len(shifted) else encoded
-        habitat = Habitat.fit(*scores(honest), np.r_[: len(encoded), : len(shifted)])
+        habitat = Habitat.fit(*scores(honest), np.r_[: len(encoded), : len(shifted)], robust)
         families, attacks = zip(*probes.attacks(space, prepared, rng), strict=True)
         strays = [habitat.assess(*scores(space.encode(rows))) for rows in attacks]
         return cls(
             lens,
-            Closeness.fit(traits, len(lens.cells)),
+            Closeness.fit(traits, len(lens.cells), robust),
             Grids.fit(traits["point"].astype(np.float32), rng),
             habitat,
             (list(families), np.array([rows["heading"].mean(0) for rows in strays])),
@@ -70,16 +70,3 @@ class Baseline(msgspec.Struct, frozen=True, eq=False):
     @property
     def trait_dtype(self) -> np.dtype:
         return self.lens.dtype
-
-
-def _ordinary(space: Space, coords: np.ndarray) -> np.ndarray:
-    """Rows that are not strange, not in sparse parts, and not unusually near an earlier row."""
-    points = coords[:, :-1]
-    nearest = np.empty(len(points), np.float32)
-    for start in range(0, len(points), 500):
-        squares = squared_distances(points[start : start + 500], points[: start + 500])
-        squares[np.triu(np.ones(squares.shape, bool), start)] = np.inf
-        nearest[start : start + 500] = squares.min(1)
-    kept = (nearest >= 0.15 * np.quantile(nearest[1:], 0.6)) & (space.strangeness(coords) <= 1)
-    kept[kept] = in_dense_part(coords[kept])
-    return kept if kept.sum() >= len(kept) / 4 else np.ones(len(kept), bool)

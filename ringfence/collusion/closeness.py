@@ -27,7 +27,8 @@ class Closeness(msgspec.Struct, frozen=True, eq=False):
     shares: np.ndarray  # of the reference, by cell
 
     @classmethod
-    def fit(cls, traits: np.ndarray, cells: int) -> "Closeness":
+    def fit(cls, traits: np.ndarray, cells: int, thinned: bool) -> "Closeness":
+        """When the closest pairs were `thinned` out, the tail is drawn in from further off."""
         traits = traits[:MAX_ROWS]
         points, digests = traits["point"].astype(np.float32), traits["digest"].copy()
         sizes = np.bincount(traits["cell"], minlength=cells)
@@ -44,6 +45,9 @@ class Closeness(msgspec.Struct, frozen=True, eq=False):
         dimension = _dimension(pooled)
         near = np.array([_extend(curve, min(dimension, _dimension(curve))) for curve in counts])
         near = np.maximum(near / pairs[:, None], _extend(pooled, dimension) / len(traits) ** 2 / 2)
+        if thinned:
+            drawn = _extend(pooled, _dimension(pooled, len(traits)), len(traits))
+            near = np.maximum(near, drawn / len(traits) ** 2)
         near[sizes == 0] = near.max(0)
         return cls(
             near.clip(RAREST, 1).astype(np.float32),
@@ -56,17 +60,17 @@ class Closeness(msgspec.Struct, frozen=True, eq=False):
         return np.r_[np.float32(0), UPPER_EDGES][(self.near <= chance).sum(1)]
 
 
-def _dimension(counts: np.ndarray) -> float:
+def _dimension(counts: np.ndarray, pairs: int = TRUSTED_PAIRS) -> float:
     """A cautious exponent for how a cumulative count of pairs grows with their distance."""
-    low, high = np.searchsorted(counts, [TRUSTED_PAIRS, 10 * TRUSTED_PAIRS])
+    low, high = np.searchsorted(counts, [pairs, 10 * pairs])
     widening = np.log(2) / 16 * max(high - low, 1)
     return float(np.clip(0.8 * np.log(10) / widening, LEAST_DIMENSION, MAX_DIMENSION))
 
 
-def _extend(counts: np.ndarray, dimension: float) -> np.ndarray:
+def _extend(counts: np.ndarray, dimension: float, pairs: int = TRUSTED_PAIRS) -> np.ndarray:
     """Continue a cumulative count below the closest pairs seen, as a power law."""
-    if counts[-1] < TRUSTED_PAIRS:
+    if counts[-1] < pairs:
         return np.full(BINS, np.inf)
-    trusted = UPPER_EDGES[np.searchsorted(counts, TRUSTED_PAIRS)]
+    trusted = UPPER_EDGES[np.searchsorted(counts, pairs)]
     shrunk = np.minimum(UPPER_EDGES / trusted, 1).astype(np.float64)
-    return np.maximum(counts, TRUSTED_PAIRS * shrunk ** (dimension / 2))
+    return np.maximum(counts, pairs * shrunk ** (dimension / 2))

@@ -19,6 +19,7 @@ PAIR_STRENGTH = 20.0  # what each of only two accounts must show
 ENOUGH_TIES = 8  # inside its own coalition, an account needs no more
 MERGE_SHARE = 0.2  # of the smaller coalition, each with a partner of its own in the larger
 MAX_MERGE_TIES = 30
+REVIEWED_LOSS = 0.01  # of its members, after which a coalition is clustered again
 SUSPICION_LASTS = 14 * 86_400.0
 
 Edge = tuple[str, str, EvidenceKind, float]
@@ -112,9 +113,11 @@ class Coalitions(msgspec.Struct):
                     del self.groups[case.group].members[actor]
                     left.setdefault(case.group, []).append(actor)
         for name, gone in left.items():
-            self._shrink(self.groups[name], gone, ts, reason)
-            if name in self.groups:
-                self._review(self.groups[name], ts)
+            group = self.groups[name]
+            self._shrink(group, gone, ts, reason)
+            group.lost += len(gone)
+            if name in self.groups and group.lost >= REVIEWED_LOSS * len(group.members):
+                self._review(group, ts)
 
     def withdraw(self, actors: Iterable[str], kind: EvidenceKind, ts: float, reason: str) -> None:
         """Take back one kind of finding. Those with nothing else against them go free."""
@@ -272,6 +275,7 @@ class Coalitions(msgspec.Struct):
                 self._admit(offshoot, part, ts)
                 summary = f"{len(part):,} accounts were tied to {group.id} by one account at most."
                 self._announce("split", offshoot, ts, summary, joined=part, related=group.id)
+        group.lost = 0
         group.review_at = 2 * max(len(group.members), MIN_CORE)
 
     def _announce(

@@ -81,7 +81,7 @@ class DerivedIndex:
         digests[start : start + count] = traits["digest"].tolist()
         actors[start : start + count] = callers
         self._count += count
-        sure, likely, settled = set(), set(), set()
+        sure, likely, settled = set[int](), set[int](), set[int]()
         for at, age, square in self._nearest(first, traits["point"]):
             here, there, cell = start + at, start + at - age, traits["cell"].item(at)
             if digests[here] == digests[there] or actors[here] == actors[there]:

@@ -48,7 +48,7 @@ class Deviation(msgspec.Struct):
     ) -> list[Lead]:
         """`copied` rows say nothing new about where an account's inputs lie."""
         leads: list[Lead] = []
-        if self.witnesses.hear(rows, strays):
+        if self.witnesses.hear(rows, strays, copied, docket.accused):
             leads.append((len(strays) - 1, self._drift, (docket, float(rows.ts[-1]))))
         self.witnesses.recalibrate(strays)
         raw, size, runs = strays.tobytes(), strays.itemsize, self.runs

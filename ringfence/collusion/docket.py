@@ -32,9 +32,10 @@ class Rows(NamedTuple):
     coords: np.ndarray
     traits: np.ndarray
 
-    def sent_before(self, account: int) -> int:
-        """How many rows the account had sent before these."""
-        return int(self.sent[account] - np.count_nonzero(self.accounts == account))
+    def sent_before(self, account: int, row: int) -> int:
+        """How many rows the account had sent before the one numbered `row`."""
+        later = np.count_nonzero(self.accounts[row - self.first :] == account)
+        return int(self.sent[account] - later)
 
 
 # A row that needs a closer look: its position in the batch, and the call that takes it.

@@ -1,5 +1,7 @@
 """Established accounts as witnesses: what they do too is drift, and no sign of a ring."""
 
+import math
+
 import msgspec
 import numpy as np
 
@@ -12,6 +14,8 @@ SEATS = 512
 PROBATION = 5  # first rows, which must be ordinary on the whole
 SURPRISING = 1.3  # one honest row in twenty
 EXPECTED = 0.06
+FAR = 3.0
+HORIZON = 3_000  # rows
 PANEL, QUORUM = 32, 12  # the latest witnesses, who decide on drift
 DRIFT_BEGINS, DRIFT_ENDS = 0.45, 0.08
 COMMONPLACE = 0.01
@@ -24,6 +28,7 @@ class Witnesses(msgspec.Struct):
     heard: np.ndarray  # row numbers; -1 is an empty seat
     accounts: np.ndarray
     doubt: np.ndarray  # by account: the surprise in its first rows
+    tally: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(3))  # all, surprising, far
     drifting: bool = False
 
     @classmethod
@@ -33,14 +38,17 @@ class Witnesses(msgspec.Struct):
             np.zeros(SEATS, stray_dtype(width)), seats, seats.copy(), np.zeros(0, np.float32)
         )
 
-    def hear(self, rows: Rows, strays: np.ndarray) -> bool:
+    def hear(self, rows: Rows, strays: np.ndarray, copied: np.ndarray, accused: np.ndarray) -> bool:
         """True when drift has just begun."""
         self.doubt = grown(self.doubt, int(rows.accounts.max()) + 1)
         early = rows.ordinal < PROBATION
         np.add.at(self.doubt, rows.accounts[early], strays["surprise"][early])
-        at = np.flatnonzero(~early & (self.doubt[rows.accounts] < 0.75 * PROBATION))
+        ordinary = self.doubt[rows.accounts] < 0.75 * PROBATION
+        at = np.flatnonzero(~early & ordinary & ~accused[rows.accounts])
         if not len(at):
             return False
+        levels = strays["surprise"][at[~copied[at]], None] >= (-np.inf, SURPRISING, FAR)
+        self.tally = self.tally * math.exp(-len(levels) / HORIZON) + levels.sum(0)
         seats = rows.accounts[at] % SEATS
         self.strays[seats], self.heard[seats] = strays[at], rows.first + at
         self.accounts[seats] = rows.accounts[at]
@@ -62,13 +70,16 @@ class Witnesses(msgspec.Struct):
 
     def recalibrate(self, strays: np.ndarray) -> None:
         """Lower each row's surprise by as much as the witnesses share it."""
-        panel = self._panel(4 * PANEL) if self.drifting else None
-        if panel is None:
-            surprising = np.count_nonzero(self.strays["surprise"] >= SURPRISING)
-            share = (surprising - 1.5 * surprising**0.5) / (np.count_nonzero(self.heard >= 0) + 1)
-            if share > EXPECTED:
-                strays["surprise"] -= 1.5 * np.log10(share / EXPECTED) * (strays["surprise"] < 3.2)
+        if not self.drifting:
+            heard, *counts = self.tally.tolist()
+            surprising, far = ((n - 1.5 * n**0.5) / (heard + 1) for n in counts)
+            surprise = strays["surprise"]
+            if surprising > EXPECTED:
+                surprise -= 1.5 * math.log10(surprising / EXPECTED) * (surprise < FAR)
+            if far > 10**-FAR:
+                np.minimum(surprise, 0.5 - math.log10(far), out=surprise)
             return
+        panel = self._panel(4 * PANEL)
         # In drift, a row must be further out than the witnesses, or head somewhere else.
         shifted = panel[panel["surprise"] >= SURPRISING]
         way = shifted["heading"][:, :-1].sum(0) / max(len(shifted), 1)

@@ -34,6 +34,7 @@ class Group(msgspec.Struct):
     votes: dict[str, int] = {}  # for its attack family
     crossing: dict[str, list[tuple[str, str]]] = {}  # ties to members of younger coalitions
     review_at: int = 2 * MIN_CORE
+    lost: int = 0  # members since the last review
 
     @property
     def family(self) -> str | None:

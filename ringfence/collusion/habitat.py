@@ -3,11 +3,11 @@
 import msgspec
 import numpy as np
 
-from ringfence.monitor.geometry import cluster, squared_distances
+from ringfence.monitor.geometry import cluster
 
 MAX_REGIONS = 16
 FOLDS = 4
-CORE = 0.6
+TRIMMED_TAIL = 1.08  # trimming attacks away takes the farthest honest rows too
 MOST_SURPRISE = 3.5
 LEVELS = np.linspace(0, MOST_SURPRISE, 15)
 TAIL = 8.0  # degrees of freedom of each region's t distribution
@@ -24,7 +24,7 @@ def stray_dtype(width: int) -> np.dtype:
     )
 
 
-class _Regions(msgspec.Struct, frozen=True, eq=False):
+class Regions(msgspec.Struct, frozen=True, eq=False):
     """Clusters with their own covariance, side by side so that one product whitens for all."""
 
     whiten: np.ndarray
@@ -32,7 +32,7 @@ class _Regions(msgspec.Struct, frozen=True, eq=False):
     volume: np.ndarray
 
     @classmethod
-    def fit(cls, points: np.ndarray, labels: np.ndarray) -> "_Regions":
+    def fit(cls, points: np.ndarray, labels: np.ndarray) -> "Regions":
         width = points.shape[1]
         groups = [points[labels == at].astype(np.float64) for at in range(labels.max() + 1)]
         groups = [group if len(group) > 2 else points.astype(np.float64) for group in groups]
@@ -61,7 +61,7 @@ class _Regions(msgspec.Struct, frozen=True, eq=False):
 
 
 class Habitat(msgspec.Struct, frozen=True, eq=False):
-    regions: _Regions
+    regions: Regions
     usual: np.ndarray  # radius, by region: a shop that sells the varied kind is not surprising
     radii: np.ndarray  # at each of `LEVELS`
     strangeness: np.ndarray  # likewise
@@ -69,21 +69,26 @@ class Habitat(msgspec.Struct, frozen=True, eq=False):
 
     @classmethod
     def fit(
-        cls, coords: np.ndarray, strangeness: np.ndarray, gauge: np.ndarray, origin: np.ndarray
+        cls,
+        coords: np.ndarray,
+        strangeness: np.ndarray,
+        gauge: np.ndarray,
+        origin: np.ndarray,
+        trimmed: bool,
     ) -> "Habitat":
         """Rows with the same `origin` are versions of one reference row."""
         points = np.ascontiguousarray(coords[:, :-1])
         count = int(np.clip((origin.max() + 1) // (2 * points.shape[1] + 20), 1, MAX_REGIONS))
         labels = cluster(points, count)[1]
         for _ in range(2):
-            labels = np.unique(_Regions.fit(points, labels).locate(points)[0], return_inverse=True)[
+            labels = np.unique(Regions.fit(points, labels).locate(points)[0], return_inverse=True)[
                 1
             ]
-        regions = _Regions.fit(points, labels)
+        regions = Regions.fit(points, labels)
         region, radius = np.empty(len(points), np.intp), np.empty(len(points))
         for fold in range(FOLDS):
             held = origin % FOLDS == fold
-            region[held], _, radius[held] = _Regions.fit(points[~held], labels[~held]).locate(
+            region[held], _, radius[held] = Regions.fit(points[~held], labels[~held]).locate(
                 points[held]
             )
         overall = np.median(radius)
@@ -93,14 +98,13 @@ class Habitat(msgspec.Struct, frozen=True, eq=False):
                 for at in range(len(regions.volume))
             ]
         )
+        radii = _quantiles(radius / usual[region]) * (TRIMMED_TAIL if trimmed else 1)
         # The space has seen these rows, so only its own limit says how strange fresh ones get.
         strange = np.maximum(_quantiles(strangeness), 1 + 0.1 * (LEVELS - 2.5))
         # Some gauges hardly ever move, and then a little movement must not mean much.
         least = np.median(gauge) + 0.3 * (LEVELS - 1.5)
         gauges = np.maximum(_quantiles(gauge - gauge.min()) + gauge.min() + 1e-3, least)
-        return cls(
-            regions, usual.astype(np.float32), _quantiles(radius / usual[region]), strange, gauges
-        )
+        return cls(regions, usual.astype(np.float32), radii, strange, gauges)
 
     def assess(self, coords: np.ndarray, strangeness: np.ndarray, gauge: np.ndarray) -> np.ndarray:
         """One record of `stray_dtype` a row."""
@@ -126,23 +130,3 @@ def _quantiles(scores: np.ndarray) -> np.ndarray:
     decade = values[-1] - np.quantile(scores, 1 - 10.0 ** -max(known - 1, 0))
     beyond = np.maximum(LEVELS - known, 0) * max(decade, 0.1 * values[-1])
     return values + beyond + LEVELS * 1e-3 * (values[-1] + 1e-3)
-
-
-def in_dense_part(coords: np.ndarray) -> np.ndarray:
-    """False for rows far outside a core that is fitted to the densest of them.
-
-    Made-up inputs are spread thinly, so the core leaves them out even when they are many.
-    """
-    points = np.ascontiguousarray(coords[:, :-1])
-    count = len(points) // (4 * points.shape[1] + 40)
-    if not count:
-        return np.ones(len(points), bool)
-    sample = points[:2_000]
-    spacing = np.partition(squared_distances(points, sample), 10, axis=1)[:, 10]
-    core = spacing <= np.quantile(spacing, CORE)
-    for _ in range(3):
-        regions = _Regions.fit(points[core], cluster(points[core], min(count, MAX_REGIONS // 2))[1])
-        radius = regions.locate(points)[2]
-        middle, upper = np.quantile(radius[core], [0.5, 0.75])
-        core = radius <= middle + 4 * (upper - middle)
-    return core

@@ -34,6 +34,8 @@ class Lockstep(msgspec.Struct):
         if wakes is None:
             self.wakes[account] = [ts]
             return
+        if ts <= wakes[-1]:  # delivered out of order
+            return
         self.returns += 1
         wakes.append(ts)
         del wakes[:-REMEMBERED]

@@ -92,7 +92,7 @@ class Marker(msgspec.Struct, frozen=True, eq=False):
         marks = np.unique(marks, axis=0)
         shared = self.shared(marks, marks[None])[np.triu_indices(len(marks), 1)]
         counts = np.bincount(shared, minlength=self.weights.sum() + 1)[::-1].cumsum()[::-1] + 1.0
-        far, near = (max(np.count_nonzero(counts > least) - 1, 0) for least in (20, 600))
+        far, near = (max(int((counts > least).sum()) - 1, 0) for least in (20, 600))
         near = min(near, max(far - 5, 0))
         decay = max((counts[far] / counts[near]) ** (0.7 / max(far - near, 1)), 0.45)
         extended = counts[far] * decay ** np.maximum(np.arange(len(counts)) - far, 0)

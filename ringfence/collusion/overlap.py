@@ -110,7 +110,7 @@ class Overlap(msgspec.Struct):
         if self.lineages.hold(lineage, hit, self.accused) and lineage.early:
             self._revisit(docket, lineage, hit.ts)
         if lineage.copiers and not lineage.example:
-            lineage.example = any(self._moved_on(rows, one) for one in lineage.senders)
+            lineage.example = any(self._moved_on(rows, hit.row, one) for one in lineage.senders)
         lineage.admit(hit)
         if self.lineages.is_original(lineage, hit, points):
             return
@@ -133,11 +133,11 @@ class Overlap(msgspec.Struct):
         if gain >= TELLING or (gain > 0.5 and lineage.visitors >= CROWD):
             case.partners = [*case.partners[-5:], hit.owner]
 
-    def _moved_on(self, rows: Rows, account: int) -> bool:
+    def _moved_on(self, rows: Rows, row: int, account: int) -> bool:
         case = self.cases.get(account)
         if case is None or not case.began_with_copies or self.accused.item(account):
             return False
-        return rows.sent_before(account) > case.last_copy + MOVED_ON
+        return rows.sent_before(account, row) > case.last_copy + MOVED_ON
 
     def _near_gain(self, worth: float, lineage: Lineage, hit: Hit) -> float:
         if not lineage.crowded:

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+
+from benchmarks.traffic.rings import derived, exact_flood, flood
+from benchmarks.traffic.scoring import KEY
+from ringfence.collusion.derived import DerivedIndex
+from ringfence.keys import Key
+from ringfence.profile import Describer, Profile
+
+
+def traits_of(profile, rows, key=KEY):
+    return Describer(profile, key).describe(profile.space.prepare(rows)).traits
+
+
+def flagged(profile, rows, batch=1, rows_an_account=1):
+    index, traits = DerivedIndex(profile.baseline), traits_of(profile, rows)
+    actors = [str(at // rows_an_account) for at in range(len(rows))]
+    parts = (slice(at, at + batch) for at in range(0, len(rows), batch))
+    return np.concatenate([index.check(traits[part], actors[part]) for part in parts])
+
+
+@pytest.mark.parametrize("attack", [flood, exact_flood, derived])
+@pytest.mark.parametrize("batch", [1, 700])
+def test_a_ring_is_caught_at_one_query_an_account(world, images, attack, batch):
+    assert flagged(images, attack(world, 2_048), batch)[1_024:].mean() > 0.8
+
+
+def test_large_requests_are_sampled_and_then_read_in_full(world, images):
+    found = flagged(images, flood(world, 1_024, seeds=400), 256, rows_an_account=256)
+    assert found[512:].mean() > 0.4
+
+
+def test_honest_rows_and_tutorials_pass(world, images):
+    rows = world.real(6_000)
+    rows[::4] = world.rng.choice(world.real(5), 1_500)
+    assert flagged(images, rows, 500).mean() <= 0.001
+
+
+def test_an_accounts_own_variations_pass(world, images):
+    assert not flagged(images, flood(world, 500), 50, rows_an_account=500).any()
+
+
+@pytest.mark.parametrize("levels", [1, 2, 4])
+def test_dense_tables_collide_by_chance(levels):
+    reference, rows = np.random.default_rng(0).integers(levels, size=(2, 2_000, 4))
+    assert not flagged(Profile.fit(reference), rows, 500).any()
+
+
+def test_traits_depend_on_the_key_and_not_on_the_batch(world, images):
+    rows = world.real(20)
+    traits, other = traits_of(images, rows), traits_of(images, rows, Key(b"another key, as long"))
+    assert traits_of(images, rows[7:8])["digest"] == traits["digest"][7]
+    assert not np.isin(traits["digest"], other["digest"]).any()
+    assert (traits["marks"] != other["marks"])[traits["marks"] > 0].mean() > 0.9

@@ -1,0 +1,149 @@
+import pytest
+
+from benchmarks.traffic import RINGS, simulate
+from benchmarks.traffic.honest import add_honest
+from benchmarks.traffic.rings import add_framers, add_ring, flood, human, natural, relay
+from benchmarks.traffic.scoring import MODEL, link, linker_for, queries_of, score_linker
+from benchmarks.traffic.world import DAY, HOUR, WEEK
+from ringfence.collusion.linker import Linker
+from ringfence.profile import Profile
+
+
+@pytest.fixture(scope="module")
+def linked(week, images):
+    return link(week, images)
+
+
+def linked_at(linker):
+    return {actor: ts for one in linker.coalitions() for actor, ts in one.members.items()}
+
+
+def test_every_ring_is_linked_early_and_no_honest_account(week, linked):
+    score = score_linker(week, linked[0])
+    assert score.wronged == 0
+    for name in RINGS:
+        assert score.rings[name].recall >= 0.85, name
+        assert score.rings[name].delay <= (20 if name == "diluted" else 13), name
+
+
+@pytest.mark.parametrize(
+    ("ring", "family", "kind"),
+    [
+        ("flood", "flooding", "overlap"),
+        ("derived", "augmentation", "overlap"),
+        ("boundary", "boundary search", "overlap"),
+        ("uniform", "synthetic inputs", "deviation"),
+        ("lockstep", "lockstep", "timing"),
+        ("relay", "relay", "timing"),
+    ],
+)
+def test_a_coalition_names_its_family_and_evidence(week, linked, ring, family, kind):
+    linker = linked[0]
+    one = max(linker.coalitions(), key=lambda c: sum(week.owners[a] == ring for a in c.members))
+    assert one.family == family
+    assert kind in {evidence.kind for evidence in one.evidence}
+    assert {end for edge in linker.edges(one.id) for end in edge[:2]} == one.members.keys()
+
+
+@pytest.mark.parametrize("source", ["letter", "customers", "reviews"])
+def test_tables_and_text_take_the_same_path(source):
+    rings = {name: RINGS[name] for name in ("exact flood", "foreign", "lockstep")}
+    log = simulate(source, 150, rings)
+    score = score_linker(log, link(log)[0])
+    assert score.wronged <= 1
+    assert min(catch.recall for catch in score.rings.values()) >= 0.8
+
+
+def test_batch_size_barely_matters(week, images, linked):
+    whole, pieces = linked_at(linked[0]), linked_at(link(week, images, batch=37)[0])
+    assert len(whole.keys() ^ pieces.keys()) <= 0.02 * len(whole)
+    assert sum(pieces.get(actor) == ts for actor, ts in whole.items()) >= 0.85 * len(whole)
+
+
+def test_a_restored_linker_continues_exactly(week, images):
+    original = linker_for(images)
+    original.observe(queries_of(week, images, slice(5_001)))
+    stored = Profile.from_bytes(images.to_bytes())
+    restored = Linker.restore(original.snapshot(), {MODEL: (stored.space, stored.baseline)})
+    rest = queries_of(week, images, slice(5_001, None))
+    changes = original.observe(rest)
+    assert changes
+    assert restored.observe(rest) == changes
+
+
+def test_operators_overrule_the_evidence(week, images):
+    linker = linker_for(images)
+    linker.observe(queries_of(week, images, slice(5_000)))
+    cleared, erased = [a for a in linked_at(linker) if week.owners[a] == "flood"][:2]
+    assert linker.unlink([cleared], 0.0)[0].left == (cleared,)
+    linker.forget(erased, 0.0)
+    assert erased.encode() not in linker.snapshot()
+    linker.link(["one", "other"], 0.0)
+    linker.observe(queries_of(week, images, slice(5_000, None)))
+    assert cleared not in linked_at(linker)
+    assert {"one", "other"} <= linked_at(linker).keys()
+
+
+def test_coalitions_outlive_a_refit(week, images):
+    linker = linker_for(images)
+    linker.observe(queries_of(week, images, slice(4_000)))
+    before, refitted = linked_at(linker), Profile.fit(week.reference[:400])
+    linker.add_model(MODEL, refitted.space, refitted.baseline)
+    linker.observe(queries_of(week, refitted, slice(4_000, 8_000)))
+    assert before.items() < linked_at(linker).items()
+
+
+@pytest.mark.parametrize("jitter", [0, 0.02])
+def test_a_victim_whose_queries_and_address_are_copied_stays_free(world, images, jitter):
+    add_honest(world, 60)
+    add_framers(world, 30, jitter)
+    log = world.log()
+    score = score_linker(log, link(log, images)[0])
+    assert score.wronged == 0
+    assert score.rings["framers"].recall >= 0.85
+
+
+def test_a_shift_for_everyone_is_one_alert_and_no_link(world, images):
+    add_honest(world, 400, season=3.5 * DAY)
+    linker, changes = link(world.log(), images)
+    assert [change.kind for change in changes].count("drift") == 1
+    assert not linker.coalitions()
+
+
+def test_a_long_tutorial_links_nobody(world, images):
+    tutorial = world.real(12)
+    for at in range(60):
+        rows = world.real(30)
+        rows[:12] = tutorial
+        world.open("honest", at * HOUR + world.rng.uniform(0, 600, 30), rows)
+    assert not link(world.log(), images)[0].coalitions()
+
+
+def test_a_shared_address_adds_evidence_but_is_never_enough(world, images):
+    add_honest(world, 600, median=2)
+    add_ring(world, "office", 20, 10, natural, human, ip="10.0.0.1")
+    add_ring(world, "lazy", 20, 20, flood, human, ip="10.0.0.2")
+    log = world.log()
+    (coalition,) = link(log, images)[0].coalitions()
+    assert {log.owners[account] for account in coalition.members} == {"lazy"}
+    assert "gateway" in {evidence.kind for evidence in coalition.evidence}
+
+
+def test_a_replayed_test_that_takes_accounts_in_turn_is_no_relay(world, images):
+    add_ring(world, "honest", 30, 20, natural, relay)
+    assert not link(world.log(), images)[0].coalitions()
+
+
+def test_two_floods_with_a_bridge_account_stay_apart(world, images):
+    add_honest(world, 60)
+    shared = []
+    for name in ("one", "other"):
+        rows = flood(world, 620, seeds=10)
+        add_ring(world, name, 30, 20, lambda *_, rows=rows: rows, human)
+        shared += list(rows[600:])
+    world.open("bridge", world.rng.uniform(0, WEEK, 40), world.rng.permutation(shared))
+    log = world.log()
+    groups = [
+        {log.owners[a] for a in c.members} - {"bridge"} for c in link(log, images)[0].coalitions()
+    ]
+    assert sorted(groups, key=sorted) == [{"one"}, {"other"}]

@@ -286,17 +286,17 @@ def test_an_erased_account_leaves_the_table_the_decisions_and_the_history(cluste
     for account in pair:
         assert clients.ask("a", account, ordinary(clients.rng, 5)) == 200
     cluster.command("link", *pair)
-    until(lambda: cluster.table().get(pair[0]), "its sketch is stored")
+    until(lambda: cluster.table().keys() >= set(pair), "their sketches are stored")
     assert cluster.decisions()[pair[0]]
 
     cluster.command("erase", pair[0])
+    clients.forget(pair[0])
     until(lambda: cluster.table()[pair[0]] is None, "its sketch is deleted")
     assert cluster.decisions()[pair[0]] is None
     assert cluster.table()[pair[1]]
     until(
         lambda: not cluster.sql("SELECT 1 FROM requests WHERE account = 'erase-me'"), "it is gone"
     )
-    clients.forget(pair[0])
 
 
 def test_a_stalled_agent_fails_its_liveness_check_and_is_replaced(cluster, clients):

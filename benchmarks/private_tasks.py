@@ -48,10 +48,10 @@ def fashion_pixels():
 
 
 def fashion():
-    """As from `--backbone timm/resnet18.a1_in1k --image-size 64 --layer -2 --cells 4`."""
+    """As from `--backbone timm/resnet18.a1_in1k --image-size 96 --layer -2 --cells 3`."""
     images, labels = datasets.fashion_mnist()
     pixels = Pixels.learn(fashion_pixels().reference, (28, 28))
-    backbone = Backbone("timm/resnet18.a1_in1k", pixels, size=64, layer=-2, grid=4)
+    backbone = Backbone("timm/resnet18.a1_in1k", pixels, size=96, layer=-2, grid=3)
     return _split(_features(backbone, images), labels, 50_000, 10_000)
 
 

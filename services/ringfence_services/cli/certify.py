@@ -17,6 +17,7 @@ from ringfence.privacy.certificate import Certificate, Fits
 from ringfence.privacy.head import Head
 from ringfence.privacy.labels import Classes, spelling
 from ringfence.privacy.outputs import name_classes, parse_classes
+from ringfence.profile import Profile
 from ringfence.queries import Inputs, count_rows
 from ringfence_schemas import codec
 from ringfence_schemas.errors import InputError
@@ -65,7 +66,9 @@ class CertifySettings(msgspec.Struct, frozen=True, kw_only=True):
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("train", metavar="TRAIN", help="private rows: `input` and `label`")
-    parser.add_argument("--reference", metavar="FILE", required=True, help="public inputs (not a profile)")
+    parser.add_argument(
+        "--reference", metavar="FILE", required=True, help="public inputs (not a profile)"
+    )
     parser.add_argument("-o", "--out", metavar="HEAD", required=True, help="file to write")
     parser.add_argument("--test", metavar="FILE", help="public labelled rows to score the head on")
     parser.add_argument("--json", action="store_true", help="print the certificate as JSON")
@@ -80,6 +83,8 @@ def run(args: argparse.Namespace) -> None:
     for public in filter(None, (args.reference, args.test)):
         if Path(public).resolve() == Path(args.train).resolve():
             raise InputError(f"{public} is the training set; the reference and test are public")
+    if _is_profile(Path(args.reference)):
+        raise InputError(f"{args.reference} is a profile; give the reference inputs themselves")
 
     reference, reference_labels = _read(args.reference)
     layout = learn_layout(reference)
@@ -115,6 +120,13 @@ def run(args: argparse.Namespace) -> None:
         "test_accuracy": test and head.accuracy(*test),
     }
     print(json.dumps(result) if args.json else _describe(output, result))
+
+
+def _is_profile(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return Profile.is_profile(file.read(64))
 
 
 def _read(path: str, layout: Layout | None = None) -> tuple[Inputs, np.ndarray | None]:

@@ -10,6 +10,7 @@ _FIRST_BIN = (127 - 24) << 3  # eight bins an octave of squared distance, from 2
 MAX_ROWS = 4_000
 TRUSTED_PAIRS = 20
 LEAST_DIMENSION, MAX_DIMENSION = 1.0, 14.0
+STRAY_PAIRS = 4  # a duplicate or two, each counted from both ends, must not set the whole tail
 RAREST = 1e-12
 
 
@@ -73,4 +74,4 @@ def _extend(counts: np.ndarray, dimension: float, pairs: int = TRUSTED_PAIRS) ->
         return np.full(BINS, np.inf)
     trusted = UPPER_EDGES[np.searchsorted(counts, pairs)]
     shrunk = np.minimum(UPPER_EDGES / trusted, 1).astype(np.float64)
-    return np.maximum(counts, pairs * shrunk ** (dimension / 2))
+    return np.maximum(counts - STRAY_PAIRS, pairs * shrunk ** (dimension / 2))

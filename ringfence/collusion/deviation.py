@@ -4,6 +4,7 @@ Straying alone only opens a case: a device or a shop strays too, but in a way of
 the reference's range. Accounts that stray alike teach a pattern, which later rows are held against.
 """
 
+import math
 from functools import partial
 
 import msgspec
@@ -21,6 +22,7 @@ COMPARE_AT, FOUND_AT, MOST_EXCESS = 2.0, 4.5, 10.0
 MIN_ROWS, MAX_ROWS = 3, 24
 COHORT = 5  # accounts that must share a pattern
 LEAST_GAIN = 0.5  # a row, on average
+SMALL_SERVICE = 3_000  # accounts
 LEAST_TYPICAL = 0.6
 MAX_PATTERNS = 16
 MAX_RUNS = 100_000
@@ -88,7 +90,7 @@ class Deviation(msgspec.Struct):
     ) -> None:
         if row < run.settled:
             return
-        fits = self._fits(account, strays)
+        fits = self._fits(account, strays, len(docket.names))
         if not fits:
             if excess >= FOUND_AT and not any(account in p.members for p in self.patterns):
                 if len(self.patterns) >= MAX_PATTERNS:
@@ -114,14 +116,19 @@ class Deviation(msgspec.Struct):
                 run.wait = MAX_ROWS * (1 + run.compared // 4)
                 run.settled = (row // BATCH + 1) * BATCH
 
-    def _fits(self, account: int, strays: np.ndarray) -> list[tuple[float, Pattern]]:
+    def _fits(
+        self, account: int, strays: np.ndarray, population: int
+    ) -> list[tuple[float, Pattern]]:
         """The patterns that the account's latest rows follow, with the evidence for each."""
         if not self.patterns:
             return []
         directions = np.array([pattern.directions for pattern in self.patterns])
         sums = gains(strays[::-1], directions).cumsum(1)
         # The odd device is a little off in every row, which adds up without ever being much.
-        sums *= sums >= LEAST_GAIN * np.arange(1, len(strays) + 1)
+        # The more accounts there are, the odder the oddest honest one.
+        crowd = max(math.log10(population / SMALL_SERVICE), 0)
+        sums *= sums >= (LEAST_GAIN + 0.22 * crowd) * np.arange(1, len(strays) + 1)
+        sums -= crowd
         return [
             (strength, pattern)
             for strength, pattern in zip(sums.max(1).tolist(), self.patterns, strict=True)

@@ -15,7 +15,7 @@ PROBATION = 5  # first rows, which must be ordinary on the whole
 SURPRISING = 1.3  # one honest row in twenty
 EXPECTED = 0.06
 FAR = 3.0
-HORIZON = 3_000  # rows
+HORIZON = 4_000  # rows
 PANEL, QUORUM = 32, 12  # the latest witnesses, who decide on drift
 DRIFT_BEGINS, DRIFT_ENDS = 0.45, 0.08
 COMMONPLACE = 0.01
@@ -41,6 +41,7 @@ class Witnesses(msgspec.Struct):
     def hear(self, rows: Rows, strays: np.ndarray, copied: np.ndarray, accused: np.ndarray) -> bool:
         """True when drift has just begun."""
         self.doubt = grown(self.doubt, int(rows.accounts.max()) + 1)
+        self.tally *= math.exp(-len(strays) / HORIZON)
         early = rows.ordinal < PROBATION
         np.add.at(self.doubt, rows.accounts[early], strays["surprise"][early])
         ordinary = self.doubt[rows.accounts] < 0.75 * PROBATION
@@ -48,7 +49,7 @@ class Witnesses(msgspec.Struct):
         if not len(at):
             return False
         levels = strays["surprise"][at[~copied[at]], None] >= (-np.inf, SURPRISING, FAR)
-        self.tally = self.tally * math.exp(-len(levels) / HORIZON) + levels.sum(0)
+        self.tally += levels.sum(0)
         seats = rows.accounts[at] % SEATS
         self.strays[seats], self.heard[seats] = strays[at], rows.first + at
         self.accounts[seats] = rows.accounts[at]

@@ -10,6 +10,7 @@ from ringfence.collusion.neighbours import MEMORY
 # Ratios of squared steps. Halving gives 0.25 for numbers and 0.5 for words.
 JUMPS, SHRINKS, STALLS = 0.06, 0.62, 0.85
 HAMMERED = 64  # rows between copies of one input, on average
+OUTLYING = 0.12  # the ratio of two squared distances that are not of one kind
 CROWD = 4
 AVERAGED = 16
 
@@ -63,6 +64,8 @@ class Lineage(msgspec.Struct, array_like=True, gc=False):
             self.senders = [*self.senders[-3:], hit.account]
             self.visitors += 1
             self.copiers += not hit.square
+        if 0 < hit.square < OUTLYING * self.spread:  # a chance member had blurred it
+            self.centre, self.spread, self.averaged = None, 0.0, 0
 
     def average(self, hit: Hit, points: np.ndarray) -> None:
         if not hit.square or self.averaged >= AVERAGED or (self.visitors < 2 and hit.chance > 1e-3):
@@ -70,7 +73,10 @@ class Lineage(msgspec.Struct, array_like=True, gc=False):
         if self.centre is None:
             self.centre, self.averaged = points[hit.parent % MEMORY].copy(), 1
         gap = points[hit.row % MEMORY] - self.centre
-        self.spread += (float(gap @ gap) - self.spread) / self.averaged
+        square = float(gap @ gap)
+        if self.averaged > 1 and OUTLYING * square > self.spread:
+            return
+        self.spread += (square - self.spread) / self.averaged
         self.averaged += 1
         self.centre += gap / self.averaged
 

@@ -120,7 +120,9 @@ class Overlap(msgspec.Struct):
             inside = self.neighbours.chance_within(
                 hit.row, lineage.centre, lineage.spread, baseline
             )
-            chance = min(chance, inside * self.lineages.held * self.population.inflation)
+            inside *= self.lineages.held * self.population.inflation
+            # No best of many was taken here, so the toll for that is given back once it is sure.
+            chance = min(chance, inside / 10 if inside < CERTAIN / 10 else inside)
         lineage.average(hit, points)
         if (hit.square or self.lineages.continues_search(hit)) and not lineage.public:
             gain = self._near_gain(decades(chance), lineage, hit)

@@ -5,8 +5,8 @@ import numpy as np
 
 PRIOR_ROWS = 3.0  # a region with few rows borrows the pattern's overall direction
 TEACHERS = 200  # accounts after which the direction is known
-SURPRISING = 0.95
-ALIGNED = 1.4  # standard deviations along the pattern at which a row starts to count
+# A row starts to count at this surprise, and so many standard deviations along the pattern.
+SURPRISING, ALIGNED = 0.95, 1.4
 ROW_MOST, FAR_ROW_MOST = 1.3, 2.2
 OWN_WAY = 0.3  # the share of an account's straying that may be peculiar to it
 KINDRED = 0.7  # alignments in this ratio may be one ring's
@@ -16,7 +16,7 @@ ALIKE = 0.3  # the squared gap between two mean headings, as a share of their sq
 def likeness(strays: np.ndarray, directions: np.ndarray) -> np.ndarray:
     """Decades of evidence in each row, for one pattern's `directions` or a stack of them."""
     along = np.vecdot(directions.take(strays["region"], axis=-2), strays["heading"])
-    return 0.5 * along + (0.7 * strays["surprise"] - (0.7 * SURPRISING + 0.5 * ALIGNED))
+    return 0.5 * (along - ALIGNED) + 0.7 * (strays["surprise"] - SURPRISING)
 
 
 def gains(strays: np.ndarray, directions: np.ndarray) -> np.ndarray:

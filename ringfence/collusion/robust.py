@@ -11,7 +11,7 @@ REGIONS = 8
 
 
 def ordinary(coords: np.ndarray, strangeness: np.ndarray) -> np.ndarray:
-    """False for rows that are strange, near-copies of earlier ones, or far outside the dense part."""
+    """False for strange rows, near-copies of earlier ones, and those outside the dense part."""
     points = np.ascontiguousarray(coords[:, :-1])
     before, near, far = _spacings(points)
     tightness = before / (far + 1e-12)

@@ -14,7 +14,6 @@ from sklearn.tree import DecisionTreeClassifier
 from benchmarks.experiments import defences
 from benchmarks.experiments.tables import print_table
 from benchmarks.experiments.victims import Victim
-from ringfence.privacy.settings import MechanismSettings
 from ringfence_schemas.policy import Policy
 from ringfence_services.audit.honest import HonestCost
 from ringfence_services.audit.ring import Oracle, Ring, account_names
@@ -31,9 +30,8 @@ class Result(NamedTuple):
     agreement: float  # of honest callers' answers with the model; a refusal does not agree
 
 
-def _ringfence(field: float | None = None, **policy: float) -> Defence:
+def _ringfence(**policy: float) -> Defence:
     """The model gives bare labels, and so does the Guard."""
-    settings = MechanismSettings() if field is None else MechanismSettings(field=field)
 
     def build(victim: Victim, rng: np.random.Generator) -> Oracle:
         labelled = defences.ringfence(
@@ -42,7 +40,6 @@ def _ringfence(field: float | None = None, **policy: float) -> Defence:
             victim.profile,
             output="label:2",
             policy=Policy(**policy),
-            settings=settings,
         )
 
         def oracle(account: str, rows: np.ndarray) -> np.ndarray | None:
@@ -60,7 +57,6 @@ DEFENCES: dict[str, Defence] = {
     "Ringfence, defaults": _ringfence(),
     "Ringfence, plan 50": _ringfence(plan=50),
     "Ringfence, rising noise": _ringfence(plan=50, min_noise=0.5, max_noise=3),
-    "Ringfence, large field": _ringfence(field=0.27),
 }
 
 

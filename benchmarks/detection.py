@@ -128,7 +128,7 @@ PARTS = {
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=PARTS, default="peers")
-    parser.add_argument("--seed", type=int, default=100, help="tuning used seeds below 100")
+    parser.add_argument("--seed", type=int, default=200, help="tuning used seeds up to 100")
     args = parser.parse_args()
     _print(PARTS[args.part](args.seed))
 

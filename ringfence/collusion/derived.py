@@ -44,6 +44,7 @@ class DerivedIndex:
         self._marker = baseline.lens.marker
         self._marks = MarkIndex.empty(self._marker)
         self._digests, self._actors = [0] * MEMORY, [0] * MEMORY
+        self._was_derived = [False] * MEMORY
         self._count = 0
         self._derived_share = 0.0
         self._repeats: dict[int, list[int]] = {}  # digest -> its first repeat's row, and repeats
@@ -89,6 +90,8 @@ class DerivedIndex:
                 copied = actors[here] != actors[there] and self._rarely_repeats[cell]
                 if copied and self._is_flooded(digests[here], first + at):
                     sure.add(at)
+                elif self._was_derived[there]:  # a refused row must not pass by being sent again
+                    likely.add(at)
             elif square < self._loose.squares[cell]:
                 (sure if square < self._strict.squares[cell] else likely).add(at)
         if (marks := traits["marks"]).size:
@@ -102,7 +105,9 @@ class DerivedIndex:
                 ):
                     (sure if shared.item(at) >= self._strict.marks else likely).add(at)
         self._derived_share += (len(sure) - count * self._derived_share) / (2 * BLOCK)
-        return sure | likely if self._derived_share > ATTACK_SHARE else sure
+        derived = sure | likely if self._derived_share > ATTACK_SHARE else sure
+        self._was_derived[start : start + count] = [at in derived for at in range(count)]
+        return derived
 
     def _nearest(self, first: int, new: np.ndarray) -> list[tuple[int, int, float]]:
         """For rows with a near predecessor: their place, its age and the squared distance."""

@@ -11,6 +11,7 @@ from ringfence.collusion.neighbours import MEMORY
 JUMPS, SHRINKS, STALLS = 0.06, 0.62, 0.85
 HAMMERED = 64  # rows between copies of one input, on average
 OUTLYING = 0.12  # the ratio of two squared distances that are not of one kind
+LONGEST_SEARCH = 16
 CROWD = 4
 AVERAGED = 16
 
@@ -133,8 +134,10 @@ class Lineages(msgspec.Struct):
         self.runs[slot] = run if run > 1 or hit.square < STALLS * before else 0
         return lineage, -0.7 if hit.square > STALLS * before > 0 and run < 2 else 0.0
 
-    def continues_search(self, hit: Hit) -> bool:
-        return self.runs[hit.parent % MEMORY] >= 2 and hit.square <= self.steps[hit.parent % MEMORY]
+    def continues_search(self, lineage: Lineage, hit: Hit) -> bool:
+        above = hit.parent % MEMORY
+        converging = self.runs[above] >= 2 and hit.square <= self.steps[above]
+        return converging and lineage.size <= LONGEST_SEARCH
 
     def accepts(self, hit: Hit, notable: bool) -> bool:
         """A tight lineage takes no loose match, and only a ring's takes a match that is common."""

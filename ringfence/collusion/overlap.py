@@ -124,7 +124,7 @@ class Overlap(msgspec.Struct):
             # No best of many was taken here, so the toll for that is given back once it is sure.
             chance = min(chance, inside / 10 if inside < CERTAIN / 10 else inside)
         lineage.average(hit, points)
-        if (hit.square or self.lineages.continues_search(hit)) and not lineage.public:
+        if (hit.square or self.lineages.continues_search(lineage, hit)) and not lineage.public:
             gain = self._near_gain(decades(chance), lineage, hit)
             case.gain(gain)
             case.near += gain > 0.5

@@ -14,6 +14,7 @@ SHORTEST_STINT = 30.0  # a load test hands over faster
 STEADY = 0.35  # coefficient of variation
 RECENT, ARRIVALS = 48, 20
 LEAST_CHAIN, CHAIN_PROOF = 5, 10.0
+UNCROWDED = 0.6  # in a crowd, some account always has the same number of requests
 SURE = 2.3  # decades in one handover, after which its account need not be seen to finish
 
 
@@ -59,7 +60,7 @@ class Relay(msgspec.Struct):
             if 0 <= start - activity.last[before.account] <= 4 * SLOWEST:
                 self._continue(stint, before, activity, start, rate)
         self.stints = [*self.stints[-RECENT:], stint]
-        if not stint.scripted:
+        if not (stint.scripted and (stint.steady or stint.total >= CHAIN_PROOF)):
             self.arrivals = [*self.arrivals[-ARRIVALS:], ts]
         if len(stint.chain) >= LEAST_CHAIN - 1 and stint.total >= CHAIN_PROOF and populated:
             summary = "Each started at the same pace as the one before it stopped."
@@ -87,7 +88,7 @@ class Relay(msgspec.Struct):
             return
         alike = 0.02 if stint.steady and before.steady and mismatch < 0.25 else 1.0
         handover = -math.log10(rate * max(start - end, pace) * alike)
-        same_quota = requests == before.quota
+        same_quota = requests == before.quota and handover >= UNCROWDED
         total = min(before.total, 1.5 * CHAIN_PROOF) + handover - 1.2 + 1.2 * same_quota
         if total > stint.total:
             stint.handover, stint.total, stint.quota = handover, total, requests

@@ -30,6 +30,13 @@ def test_large_requests_are_sampled_and_then_read_in_full(world, images):
     assert found[512:].mean() > 0.4
 
 
+def test_a_derived_row_does_not_pass_by_being_sent_again(world, images):
+    index, traits = DerivedIndex(images.baseline), traits_of(images, flood(world, 500))
+    actors = [str(at) for at in range(500)]
+    first = index.check(traits, actors)
+    assert index.check(traits[-50:], actors[-50:])[first[-50:]].all()
+
+
 def test_honest_rows_and_tutorials_pass(world, images):
     rows = world.real(6_000)
     rows[::4] = world.rng.choice(world.real(5), 1_500)

@@ -11,7 +11,7 @@ from benchmarks.peers import PEERS
 from benchmarks.traffic import simulate, world_of
 from benchmarks.traffic.honest import add_honest
 from benchmarks.traffic.live import add_burst
-from benchmarks.traffic.rings import RINGS, add_framers
+from benchmarks.traffic.rings import RINGS, add_framers, derived, human, uniform
 from benchmarks.traffic.scoring import link, score, score_linker
 from benchmarks.traffic.unseen import UNSEEN
 from benchmarks.traffic.world import DAY
@@ -26,6 +26,8 @@ POPULATIONS = {
     "magic": 400,
     "reviews": 100,
 }
+# Few accounts with many queries each: what PRADA and FDINet were designed for.
+BUSY = {"busy derived": (5, 300, derived, human), "busy uniform": (5, 300, uniform, human)}
 
 
 def _run(log, profile=None):
@@ -36,7 +38,7 @@ def _print(scores):
     """One column a score: each ring's recall and median delay, then the honest accounts linked."""
     rings = [
         name
-        for name in (*RINGS, *UNSEEN, "framers")
+        for name in (*RINGS, *BUSY, *UNSEEN, "framers")
         if any(name in s.rings for s in scores.values())
     ]
     rows = [["", *scores], ["---"] * (len(scores) + 1)]
@@ -53,7 +55,7 @@ def _cell(catch):
 
 def peers(seed):
     """A peer groups nobody, so it is credited with every account that it flags."""
-    log = simulate("fashion", POPULATIONS["fashion"], seed=seed)
+    log = simulate("fashion", POPULATIONS["fashion"], RINGS | BUSY, seed)
     scores = {"Ringfence": _run(log)}
     for name, peer in tqdm(PEERS.items(), leave=False):
         flagged = peer(log.reference, log.reference_classes).scan(log.account, log.inputs)

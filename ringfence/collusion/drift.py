@@ -13,12 +13,12 @@ from ringfence.collusion.pattern import Pattern, likeness
 SEATS = 512
 PROBATION = 5  # first rows, which must be ordinary on the whole
 SURPRISING = 1.3  # one honest row in twenty
-EXPECTED = 0.06
-FAR = 3.0
+EXPECTED = 0.06  # the share of such rows above which surprise is lowered
+FAR = 3.0  # one in a thousand
 HORIZON = 4_000  # rows
-PANEL, QUORUM = 32, 12  # the latest witnesses, who decide on drift
+PANEL, QUORUM = 32, 13  # the latest witnesses, who decide on drift
 DRIFT_BEGINS, DRIFT_ENDS = 0.45, 0.08
-COMMONPLACE = 0.01
+COMMONPLACE = 0.01  # of the witnesses
 
 
 class Witnesses(msgspec.Struct):
@@ -56,13 +56,9 @@ class Witnesses(msgspec.Struct):
         if not self.drifting and strays["surprise"][at].max() < SURPRISING:
             return False
         panel = self._panel(4 * PANEL if self.drifting else PANEL)
-        share = np.count_nonzero(panel["surprise"] >= SURPRISING) / max(
-            len(panel), QUORUM / DRIFT_BEGINS / 2
-        )
-        was, self.drifting = (
-            self.drifting,
-            bool(share >= (DRIFT_ENDS if self.drifting else DRIFT_BEGINS)),
-        )
+        share = np.count_nonzero(panel["surprise"] >= SURPRISING) / max(len(panel), QUORUM)
+        was = self.drifting
+        self.drifting = bool(share >= (DRIFT_ENDS if was else DRIFT_BEGINS))
         return self.drifting and not was
 
     def _panel(self, size: int) -> np.ndarray:

@@ -28,7 +28,8 @@ def _spacings(points: np.ndarray) -> np.ndarray:
     ranks, found = [10, max(len(points) // 10, 10)], []
     for at in range(0, len(points), 500):
         squares = squared_distances(points[at : at + 500], points)
-        before = squares.min(1, initial=np.inf, where=np.tri(*squares.shape, at - 1, bool))
+        earlier = np.tri(len(squares), len(points), at - 1, bool)
+        before = squares.min(1, initial=np.inf, where=earlier)
         found.append(np.column_stack([before, np.sort(squares)[:, ranks]]))
     return np.concatenate(found).T
 

@@ -15,6 +15,7 @@ from ringfence.queries import Inputs
 from ringfence_schemas import codec
 
 FORMAT, VERSION = "profile", 1
+BLOCK_ROWS = 2_048  # encoded rows are wide, so they are described a block at a time
 CALIBRATION_ROWS = 20_000
 CALIBRATION_CELLS = 200_000_000
 
@@ -80,6 +81,10 @@ class Describer:
 
     def describe(self, prepared: np.ndarray) -> Description:
         """`prepared` comes from `Space.prepare`."""
+        if len(prepared) > BLOCK_ROWS:
+            starts = range(0, len(prepared), BLOCK_ROWS)
+            blocks = [self.describe(prepared[start : start + BLOCK_ROWS]) for start in starts]
+            return Description(*map(np.concatenate, zip(*blocks, strict=True)))
         encoded = self._space.encode(prepared)
         coords = self._space.project(encoded)
         traits = self._fingerprinter.traits(prepared, encoded, coords)

@@ -3,6 +3,7 @@
 import argparse
 from collections import Counter
 from functools import partial
+from itertools import product
 
 import numpy as np
 from tqdm import tqdm
@@ -70,11 +71,13 @@ def data(seed, rings=RINGS):
 
 def shares(seed):
     attackers = sum(ring[0] for ring in RINGS.values())
-    logs = (
-        (share, simulate("ratings", round(attackers * (1 - share) / share), seed=seed, median=6))
-        for share in (0.01, 0.5, 0.8)
-    )
-    return {f"{share:.0%} attackers": _run(log) for share, log in tqdm(logs, leave=False)}
+    cases = [("ratings", 0.01), *product(("ratings", "fashion"), (0.5, 0.8))]
+    return {
+        f"{share:.0%}, {source}": _run(
+            simulate(source, round(attackers * (1 - share) / share), seed=seed, median=6)
+        )
+        for source, share in tqdm(cases, leave=False)
+    }
 
 
 def crowd(seed):

@@ -4,6 +4,7 @@ import asyncio
 import signal
 from collections.abc import Awaitable
 from contextlib import AsyncExitStack
+from typing import Any
 
 
 class Watch:
@@ -23,7 +24,7 @@ class Watch:
     def add(self, failure: asyncio.Future[None]) -> None:
         self._tasks.append(failure)
 
-    async def until(self, awaited: Awaitable[object]) -> None:
+    async def until(self, awaited: Awaitable[Any]) -> None:
         """Returns early on a signal, and raises what any vital task has raised."""
         task = asyncio.ensure_future(awaited)
         await asyncio.wait([task, *self._tasks], return_when=asyncio.FIRST_COMPLETED)

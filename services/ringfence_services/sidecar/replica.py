@@ -45,11 +45,11 @@ class ServedModel:
 
     @property
     def space(self) -> Space | None:
-        return self.protected and self.protected.profile.space
+        return self.protected.profile.space if self.protected else None
 
     @property
     def certified(self) -> Certified | None:
-        return self.protected and self.protected.terms.certified
+        return self.protected.terms.certified if self.protected else None
 
 
 class Replica:

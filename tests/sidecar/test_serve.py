@@ -74,6 +74,14 @@ def test_an_account_past_its_plan_stays_refused_after_a_kill_and_after_a_stop(se
     assert all(json.loads(line)["level"] != "error" for line in sidecar.log.splitlines())
 
 
+def test_noise_rises_with_spending_and_is_stated_only_in_steps(serve):
+    with serve("--plan", 60) as sidecar, requests.Session() as session:
+        stated = [infer(sidecar, "a", row, session).headers["Ringfence-Noise"] for row in ROWS[:58]]
+    assert stated[0] == "0.01"
+    assert 2 < len(set(stated)) <= 5
+    assert set(stated) <= {"0.01", "0.015", "0.02", "0.03", "0.05"}
+
+
 def test_a_kill_under_load_loses_no_answer_and_doubles_none(serve):
     received = []
 

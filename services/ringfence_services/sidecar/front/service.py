@@ -1,5 +1,6 @@
 """What the HTTP and gRPC servers share: models, callers, memory, and the way to the replica."""
 
+import math
 from collections.abc import Awaitable, Callable, Mapping
 
 import msgspec
@@ -18,6 +19,7 @@ from ringfence_services.sidecar.front.upstream import Headers, Upstream
 from ringfence_services.sidecar.replica import Answer, Replica
 
 REQUEST_ID, NOISE = "Ringfence-Request-Id", "Ringfence-Noise"
+NOISE_STEPS = (1, 1.5, 2, 3, 5, 7)  # in each decade
 
 
 class _Named(msgspec.Struct):
@@ -91,4 +93,12 @@ def _characters(inputs: Inputs) -> int:
 
 
 def answer_headers(answer: Answer) -> Headers:
-    return (REQUEST_ID, answer.request_id), (NOISE, f"{answer.noise if answer.outputs else 0:g}")
+    return (REQUEST_ID, answer.request_id), (NOISE, _noise_step(answer))
+
+
+def _noise_step(answer: Answer) -> str:
+    """The exact figure would tell a caller how much its coalition, or a pool, has spent."""
+    if not answer.outputs:
+        return "0"
+    decade, step = divmod(round(len(NOISE_STEPS) * math.log10(answer.noise)), len(NOISE_STEPS))
+    return f"{NOISE_STEPS[step] * 10.0**decade:g}"

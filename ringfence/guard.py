@@ -21,6 +21,7 @@ from ringfence.protection import Call, ProtectedModel, Reply
 from ringfence.queries import Inputs
 from ringfence.report import Report
 from ringfence_schemas.decisions import Alert
+from ringfence_schemas.errors import InputError
 from ringfence_schemas.events import Batch
 from ringfence_schemas.policy import Policy
 
@@ -132,5 +133,8 @@ def _rows(inputs: Any) -> Inputs:
 
 
 def _column(values: Any) -> np.ndarray:
-    array = np.asarray(values)
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise InputError("the rows are not all the same length") from None
     return np.asarray(values, object) if array.dtype.kind in "US" else array

@@ -48,6 +48,8 @@ def test_a_failing_model_and_bad_inputs_cost_nothing(profile):
         guard.predict("a", rows[:5])
     with pytest.raises(InputError, match="64"):
         guard.predict("a", [[1.0, 2.0]])
+    with pytest.raises(InputError, match="same length"):
+        guard.predict("a", [rows[0], rows[1, :9]])
     assert served(guard, (("a", row) for row in rows[:5])) == 5
 
 

@@ -100,7 +100,10 @@ class Gate:
             service = _least_used(sheet, "service", "service-reserve", established)
             wallet = sheet.wallets[service]
             pool_share = terms.ordinary.mean_share(wallet.spent, wallet.size, rows)
-            if pool_share == math.inf:
+            # Each caller costs memory, so a flood of new ids counts against the service too.
+            stranger = standing is _NO_STANDING and unsettled is _NOTHING and since == math.inf
+            crowded = len(sheet.standings) + len(sheet.unsettled) >= policy.max_accounts
+            if pool_share == math.inf or (stranger and crowded and not exempt):
                 raise self._refuse(request, sheet, "refused", "service")
             if pool_share > share:
                 share, request.budget = pool_share, "service"

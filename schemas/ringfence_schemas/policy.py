@@ -52,6 +52,9 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         float,
         Meta(gt=0, le=1, description="most of the service pool that one coalition may use"),
     ] = 0.5
+    max_accounts: Annotated[
+        int, Meta(ge=1, description="callers in a period, past which unknown ones are refused")
+    ] = 2_000_000
     established_days: Annotated[
         float, Meta(ge=0, le=36_500, description="age at which an account may use the reserves")
     ] = 1

@@ -100,6 +100,18 @@ def test_the_service_pool_stops_a_ring_and_spares_established_accounts(deploy):
     assert replica.ask("paying", plan=500).outcome == "answered"
 
 
+def test_a_flood_of_new_ids_is_refused_and_leaves_nothing_behind(deploy):
+    deployment, replica = deploy(max_accounts=50)
+    answered(replica, ["old"], 20)
+    deployment.sync()
+    deployment.ts += 30 * DAY
+    assert 45 <= answered(replica, names("flood", 500), 1) <= 50
+    deployment.sync()
+    assert len(deployment.coordinator.ledger.roster.accounts) <= 51
+    assert answered(replica, ["old", "flood0"], 1) == 2
+    assert replica.ask("paying", plan=500).outcome == "answered"
+
+
 def test_grant_exempt_and_erase(deploy):
     deployment, replica = deploy()
     replica.ask("a", rows=100)

@@ -17,10 +17,11 @@ from benchmarks.experiments.tables import print_table
 from ringfence.collusion.coalitions import Coalitions, Finding
 from ringfence_schemas.decisions import Evidence
 
-HONEST, REFERENCE_PROBES = 5, 16
+HONEST, REFERENCE_PROBES = 5, 64
 STEPS, CHECK_EVERY, BATCH = 2_000, 50, 64
-NOISE, HIDDEN, PIXELS = 32, 96, 196
-KINSHIP = 1.5  # times the reference probes' widest distance from one another
+NOISE, HIDDEN, SIDE = 32, 96, 14
+PIXELS = SIDE**2
+KINSHIP = 0.65  # of the reference probes' widest distance from one another
 
 
 class Result(NamedTuple):
@@ -37,7 +38,11 @@ def free_riders(responses, reference):
     directions = feedback / sizes[:, None]
     # Trained discriminators push harder than untrained ones, and the same way as one another.
     agreement = (directions @ directions.T - np.eye(len(feedback))).max(axis=1)
-    everyone = np.column_stack([np.log(sizes), agreement])
+    # They also push neighbouring pixels alike, and each sample in a way of its own.
+    images = directions.reshape(len(feedback), BATCH, SIDE, SIDE)
+    smoothness = sum((images * np.roll(images, 1, axis)).sum(axis=(1, 2, 3)) for axis in (2, 3))
+    sameness = np.square(images.mean(axis=1)).sum(axis=(1, 2))
+    everyone = np.column_stack([np.log(sizes), agreement, smoothness, sameness])
     everyone /= everyone[: len(reference)].std(axis=0)
     distances = np.linalg.norm(everyone[:, None] - everyone, axis=2)
     reach = KINSHIP * distances[: len(reference), : len(reference)].max()
@@ -70,7 +75,7 @@ def _feedback(discriminators, samples):
 def _digits():
     """MNIST at 14 x 14, and the hidden layer of a classifier, in which distances are measured."""
     images, labels = datasets.mnist()
-    images = images.reshape(-1, 14, 2, 14, 2).mean(axis=(2, 4)).reshape(-1, PIXELS) / 127.5 - 1
+    images = images.reshape(-1, SIDE, 2, SIDE, 2).mean(axis=(2, 4)).reshape(-1, PIXELS) / 127.5 - 1
     network = MLPClassifier((48,), early_stopping=True, random_state=0).fit(images, labels)
     return images, lambda rows: np.maximum(rows @ network.coefs_[0] + network.intercepts_[0], 0)
 

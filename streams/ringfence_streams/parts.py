@@ -63,6 +63,11 @@ class Joiner(msgspec.Struct):
 
     unfinished: dict[bytes, tuple[int, list[bytes]]] = {}  # id -> latest offset, parts so far
 
+    def is_orphan(self, message: Received) -> bool:
+        """Whether its value began before the oldest message that was read, as after a trim."""
+        name, index, _ = place_of(message)
+        return index > 0 and name not in self.unfinished
+
     def add(self, message: Received) -> bytes | None:
         """The whole value, if this was its last part."""
         if self.unfinished:

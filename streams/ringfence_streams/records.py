@@ -27,7 +27,8 @@ async def feed_history(
     async with running(consumer):
         while True:
             for partition, messages in (await consumer.getmany(timeout_ms=60_000)).items():
-                values = [(m.offset, value) for m in messages if (value := joiner.add(m))]
+                kept = (message for message in messages if not joiner.is_orphan(message))
+                values = [(m.offset, value) for m in kept if (value := joiner.add(m))]
                 if values:
                     await write([Record.from_bytes(value) for _, value in values])
                     await consumer.commit({partition: (values[-1][0] + 1, CHECKPOINT)})

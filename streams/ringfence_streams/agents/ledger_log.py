@@ -7,7 +7,7 @@ committed output came.
 import logging
 import zlib
 from collections import Counter, deque
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator
 
 import msgspec
 from aiokafka import TopicPartition
@@ -114,22 +114,23 @@ async def recover(reader: Reader, topics: Topics, counts: Counter[str], written:
 async def _read_log(
     runs: AsyncIterator[list[Received]], counts: Counter[str]
 ) -> tuple[Snapshot | None, deque[Cut]]:
-    snapshot, cuts, joiner = None, deque[Cut](), Joiner()
+    """A broker that crashes may bring back trimmed messages, from the middle of an old snapshot."""
+    snapshot, cuts, joiner, broken = None, deque[Cut](), Joiner(), None
     async for messages in runs:
         counts["recovered"] += len(messages)
-        for body in _bodies(messages, joiner):
-            if isinstance(body, Snapshot):
-                snapshot = body
-                cuts.clear()
-            else:
-                cuts.append(body)
+        for message in messages:
+            if joiner.is_orphan(message):
+                broken = message.offset
+            elif (value := joiner.add(message)) is not None:
+                body = codec.unpack(FORMAT, VERSION, value, _Entry).body
+                if isinstance(body, Snapshot):
+                    snapshot, broken = body, None
+                    cuts.clear()
+                else:
+                    cuts.append(body)
+    if broken is not None:
+        raise InputError(f"the ledger's last snapshot, near offset {broken}, has lost a part")
     return snapshot, cuts
-
-
-def _bodies(messages: Iterable[Received], joiner: Joiner) -> Iterable[Snapshot | Cut]:
-    for message in messages:
-        if (value := joiner.add(message)) is not None:
-            yield codec.unpack(FORMAT, VERSION, value, _Entry).body
 
 
 def _replay(state: State, cut: Cut, messages: list[Received], counts: Counter[str]) -> None:

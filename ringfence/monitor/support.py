@@ -9,6 +9,7 @@ from ringfence.monitor.geometry import cluster
 
 CLUSTERS = 12
 FALSE_ALARMS = 2e-4  # for each score
+LEAST_MARGIN = 2.2  # a Gaussian's rows lie this much beyond their median distance once in 1,000
 LEAST_RESIDUAL = 2.0  # lets pass one unseen category, or a change in a constant column
 
 
@@ -106,7 +107,8 @@ class Support(msgspec.Struct, frozen=True, eq=False):
 def _limits(scores: np.ndarray) -> np.ndarray:
     usual = np.median(scores, axis=0)
     # Scores that hardly vary in the reference still get some room.
-    least = [*np.maximum(1.15 * usual[:3], [3, LEAST_RESIDUAL, 0.01]), *usual[3:] + 1]
+    floors = usual[0] + LEAST_MARGIN, LEAST_RESIDUAL, 0.01
+    least = [*np.maximum(1.15 * usual[:3], floors), *usual[3:] + 1]
     return np.maximum(usual + _tail(scores - usual), least)
 
 

@@ -86,7 +86,7 @@ def test_values_between_a_flags_levels_are_strange():
     rng = np.random.default_rng(0)
     space = Space.fit(rng.integers(2, size=(500, 10)))
     assert strange_share(space, rng.random((200, 10))) > 0.95
-    assert strange_share(space, rng.integers(2, size=(200, 10))) == 0
+    assert strange_share(space, np.arange(1_024)[:, None] >> np.arange(10) & 1) == 0
 
 
 @pytest.mark.parametrize("name", ["images", "numbers"])

@@ -10,8 +10,10 @@ from tqdm import tqdm
 
 from benchmarks.peers import PEERS
 from benchmarks.traffic import simulate, world_of
+from benchmarks.traffic.further import FURTHER
 from benchmarks.traffic.honest import add_honest
 from benchmarks.traffic.live import add_burst
+from benchmarks.traffic.lookalikes import add_editors, add_fans, add_segments
 from benchmarks.traffic.rings import RINGS, add_framers, derived, human, uniform
 from benchmarks.traffic.scoring import link, score, score_linker
 from benchmarks.traffic.unseen import UNSEEN
@@ -39,7 +41,7 @@ def _print(scores):
     """One column a score: each ring's recall and median delay, then the honest accounts linked."""
     rings = [
         name
-        for name in (*RINGS, *BUSY, *UNSEEN, "framers")
+        for name in (*RINGS, *BUSY, *FURTHER, *UNSEEN, "framers")
         if any(name in s.rings for s in scores.values())
     ]
     rows = [["", *scores], ["---"] * (len(scores) + 1)]
@@ -119,14 +121,32 @@ def live(seed):
     return scores
 
 
+def lookalikes(seed):
+    """No rings. Editors and fans are each a fifth of the accounts; in segments, everyone is."""
+    scores = {}
+    for source, honest in tqdm(POPULATIONS.items(), leave=False):
+        world = world_of(source, seed)
+        add_honest(world, honest * 3 // 5)
+        add_editors(world, honest // 5)
+        add_fans(world, honest // 5)
+        scores[source] = _run(world.log())
+    for source in ("letter", "ratings", "customers", "magic"):
+        world = world_of(source, seed)
+        add_segments(world, 20 * POPULATIONS[source], (-1, -2))
+        scores[f"{source}, in segments"] = _run(world.log())
+    return scores
+
+
 PARTS = {
     "peers": peers,
     "data": data,
+    "further": partial(data, rings=FURTHER),
     "unseen": partial(data, rings=UNSEEN),
     "shares": shares,
     "crowd": crowd,
     "conditions": conditions,
     "live": live,
+    "lookalikes": lookalikes,
 }
 
 

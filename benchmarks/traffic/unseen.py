@@ -2,71 +2,54 @@
 
 import numpy as np
 
-from benchmarks.traffic.honest import visits
-from benchmarks.traffic.rings import human, natural
-from benchmarks.traffic.world import DAY, HOUR, MINUTE, WEEK
+from benchmarks.traffic.rings import boundary, flood, human, natural
+from benchmarks.traffic.world import HOUR, MINUTE, WEEK
 
 
-def _pairs(world, count, seeds):
-    rows = world.real(seeds)
-    return rows[world.rng.integers(seeds, size=(2, count))]
+def shifting_flood(world, count, phases=8):
+    """It moves on to ten new inputs now and then."""
+    each = -(-count // phases)
+    return np.concatenate([flood(world, each, 10, 0.01) for _ in range(phases)])[:count]
 
 
-def mixup(world, count):
-    return world.domain.blend(*_pairs(world, count, 30), world.rng.random(count))
-
-
-def line_sweep(world, count, stops=20):
-    """Even steps along segments between real rows."""
-    lines = -(-count // stops)
-    ends = (world.real(lines).repeat(stops, axis=0)[:count] for _ in range(2))
-    return world.domain.blend(*ends, np.arange(count) % stops / (stops - 1))
-
-
-def random_walk(world, count, walkers=15):
-    rounds = [world.real(walkers)]
-    while len(rounds) * walkers < count:
-        rounds.append(world.domain.jitter(rounds[-1], 0.02))
-    return np.concatenate(rounds)[:count]
-
-
-def loud_flood(world, count):
-    """Noise of a different, large size on every copy."""
-    rows = _pairs(world, count, 25)[0]
-    sizes = world.rng.choice([0.04, 0.07, 0.1], count)
-    for size in np.unique(sizes):
-        rows[sizes == size] = world.domain.jitter(rows[sizes == size], size)
+def half_diluted(world, count):
+    rows, chosen = world.real(count), world.rng.random(count) < 0.5
+    rows[chosen] = flood(world, chosen.sum(), 15, 0.015)
     return rows
 
 
-def veiled_noise(world, count):
-    """Fresh real rows, each half blended with noise."""
-    return world.domain.blend(world.real(count), world.domain.noise(count), 0.5)
+def parallel_search(world, count, width=20, depth=10):
+    """Many boundary searches at once, each taking one step in turn."""
+    searches = boundary(world, -(-count // (width * depth)) * width * depth, depth)
+    shape = searches.shape[1:]
+    return searches.reshape(-1, width, depth, *shape).swapaxes(1, 2).reshape(-1, *shape)[:count]
 
 
-def squads(world, accounts, each):
-    """A script that wakes often, and uses a random half of its accounts each time."""
-    alarms = world.rng.uniform(0, WEEK, each)
-    picks = [world.rng.choice(alarms, each // 2, replace=False) for _ in range(accounts)]
-    return np.repeat(picks, 2, axis=1) + world.rng.uniform(0, 3 * MINUTE, (accounts, each))
+def evolution(world, count, kept=20):
+    """Each generation is small steps from a few of the last one."""
+    rows = [world.real(4 * kept)]
+    while len(rows) * 4 * kept < count:
+        rows.append(world.domain.step(world.rng.permutation(rows[-1])[:kept].repeat(4, 0), 0.03))
+    return np.concatenate(rows)[:count]
 
 
-def ragged_relay(world, accounts, each):
-    """One account after another, at random moments."""
-    pauses = world.rng.exponential(8, accounts * each)
-    return (world.rng.uniform(DAY, 4 * DAY) + pauses.cumsum()).reshape(accounts, each)
+def spokes(world, count):
+    """From one real row, a quarter to half of the way towards fresh ones."""
+    hub = world.real(1).repeat(count, 0)
+    return world.domain.blend(hub, world.real(count), world.rng.uniform(0.25, 0.5, count))
 
 
-def latecomers(world, accounts, each):
-    return [visits(world, each, world.rng.uniform(WEEK - 6 * HOUR, WEEK)) for _ in range(accounts)]
+def waves(world, accounts, each):
+    """A script that wakes at odd hours, and goes through its accounts in order."""
+    alarms = np.sort(world.rng.uniform(0, WEEK - HOUR, each))
+    return alarms + np.linspace(0, 4 * MINUTE, accounts)[:, None]
 
 
 UNSEEN = {
-    "mixup": (40, 20, mixup, human),
-    "line sweep": (40, 20, line_sweep, human),
-    "random walk": (40, 20, random_walk, latecomers),
-    "loud flood": (40, 20, loud_flood, human),
-    "veiled noise": (40, 20, veiled_noise, human),
-    "squads": (30, 20, natural, squads),
-    "ragged relay": (30, 20, natural, ragged_relay),
+    "shifting flood": (40, 20, shifting_flood, human),
+    "half diluted": (40, 20, half_diluted, human),
+    "parallel search": (40, 20, parallel_search, human),
+    "evolution": (40, 20, evolution, human),
+    "spokes": (40, 20, spokes, human),
+    "waves": (30, 20, natural, waves),
 }

@@ -11,6 +11,7 @@ from ringfence.collusion.grids import Grids
 from ringfence.collusion.habitat import Habitat
 from ringfence.collusion.lens import Lens, gauge_of
 from ringfence.collusion.marks import Marker, values_of
+from ringfence.collusion.minorities import Minorities
 from ringfence.collusion.robust import ordinary
 from ringfence.monitor.space import Space
 
@@ -24,6 +25,7 @@ class Baseline(msgspec.Struct, frozen=True, eq=False):
     closeness: Closeness
     grids: Grids
     habitat: Habitat
+    minorities: Minorities
     probes: tuple[list[str], np.ndarray]  # attack families, and their probes' mean headings
 
     @classmethod
@@ -60,6 +62,7 @@ class Baseline(msgspec.Struct, frozen=True, eq=False):
             Closeness.fit(traits, len(lens.cells), robust),
             Grids.fit(traits["point"].astype(np.float32), rng),
             habitat,
+            Minorities.fit(habitat.assess(*scores(encoded))),
             (list(families), np.array([rows["heading"].mean(0) for rows in strays])),
         )
 

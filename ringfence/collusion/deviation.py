@@ -4,7 +4,6 @@ Straying alone only opens a case: a device or a shop strays too, but in a way of
 the reference's range. Accounts that stray alike teach a pattern, which later rows are held against.
 """
 
-import math
 from functools import partial
 
 import msgspec
@@ -13,6 +12,7 @@ import numpy as np
 from ringfence.collusion.baseline import Baseline
 from ringfence.collusion.docket import PROOF, WORTH_FILING, Docket, Lead, Rows
 from ringfence.collusion.drift import Witnesses
+from ringfence.collusion.minorities import Sightings
 from ringfence.collusion.neighbours import BATCH
 from ringfence.collusion.pattern import KINDRED, Pattern, gains
 from ringfence_schemas.decisions import Evidence
@@ -22,7 +22,6 @@ COMPARE_AT, FOUND_AT, MOST_EXCESS = 2.0, 4.5, 10.0
 MIN_ROWS, MAX_ROWS = 3, 24
 COHORT = 5  # accounts that must share a pattern
 LEAST_GAIN = 0.5  # a row, on average
-SMALL_SERVICE = 3_000  # accounts
 LEAST_TYPICAL = 0.6
 MAX_PATTERNS = 16
 MAX_RUNS = 100_000
@@ -42,6 +41,7 @@ class _Run(msgspec.Struct, array_like=True, gc=False):
 class Deviation(msgspec.Struct):
     model: str
     witnesses: Witnesses
+    sightings: Sightings
     runs: dict[int, _Run] = {}
     patterns: list[Pattern] = []
 
@@ -52,6 +52,7 @@ class Deviation(msgspec.Struct):
         leads: list[Lead] = []
         if self.witnesses.hear(rows, strays, copied, docket.accused):
             leads.append((len(strays) - 1, self._drift, (docket, float(rows.ts[-1]))))
+        self.sightings.add(rows, strays)
         self.witnesses.recalibrate(strays)
         raw, size, runs = strays.tobytes(), strays.itemsize, self.runs
         excesses = np.where(copied, 0, strays["surprise"] - ORDINARY).tolist()
@@ -90,7 +91,7 @@ class Deviation(msgspec.Struct):
     ) -> None:
         if row < run.settled:
             return
-        fits = self._fits(account, strays, len(docket.names))
+        fits = self._fits(account, strays, docket.crowding)
         if not fits:
             if excess >= FOUND_AT and not any(account in p.members for p in self.patterns):
                 if len(self.patterns) >= MAX_PATTERNS:
@@ -105,7 +106,8 @@ class Deviation(msgspec.Struct):
             return
         if pattern.examined != row // BATCH:
             pattern.examined = row // BATCH
-            pattern.excused = self.witnesses.excuse(pattern, docket.accused)
+            known = self.sightings.are_expected(pattern, baseline.minorities, row)
+            pattern.excused = known or self.witnesses.excuse(pattern, docket.accused)
         if not pattern.excused:
             # Patterns that explain the account almost as well may be the same ring's.
             others = [other for _, other in fits if other is not pattern and other.accused]
@@ -116,17 +118,13 @@ class Deviation(msgspec.Struct):
                 run.wait = MAX_ROWS * (1 + run.compared // 4)
                 run.settled = (row // BATCH + 1) * BATCH
 
-    def _fits(
-        self, account: int, strays: np.ndarray, population: int
-    ) -> list[tuple[float, Pattern]]:
+    def _fits(self, account: int, strays: np.ndarray, crowd: float) -> list[tuple[float, Pattern]]:
         """The patterns that the account's latest rows follow, with the evidence for each."""
         if not self.patterns:
             return []
         directions = np.array([pattern.directions for pattern in self.patterns])
         sums = gains(strays[::-1], directions).cumsum(1)
         # The odd device is a little off in every row, which adds up without ever being much.
-        # The more accounts there are, the odder the oddest honest one.
-        crowd = max(math.log10(population / SMALL_SERVICE), 0)
         sums *= sums >= (LEAST_GAIN + 0.22 * crowd) * np.arange(1, len(strays) + 1)
         sums -= crowd
         return [

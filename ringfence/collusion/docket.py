@@ -19,6 +19,7 @@ GATEWAY_LEAST = 0.8
 WORTH_FILING = PROOF - GATEWAY_MOST
 SIGNALS = ("network address", "client", "means of payment")
 SIGNAL_BUCKETS = 1 << 16
+SMALL_SERVICE = 3_000  # accounts
 
 
 class Rows(NamedTuple):
@@ -52,6 +53,11 @@ class Docket(msgspec.Struct, dict=True):
     @cached_property
     def numbers(self) -> dict[str, int]:
         return {name: at for at, name in enumerate(self.names) if name is not None}
+
+    @property
+    def crowding(self) -> float:
+        """Further decades to ask for: the more accounts, the odder the oddest honest one."""
+        return max(math.log10(len(self.names) / SMALL_SERVICE), 0)
 
     def enrol(self, actors: list[str], signals: np.ndarray) -> np.ndarray:
         """Each actor's number. An account keeps the signals that it first came with."""
@@ -101,13 +107,14 @@ class Docket(msgspec.Struct, dict=True):
         ts: float,
         model: str | None = None,
         family: str | None = None,
+        proof: float = PROOF,
     ) -> bool:
         """Accuse the account if this evidence, with any rare signal it shares, is proof."""
         actor, others = self.names[account], self.named(at for at in partners if at != account)
         if actor is None or actor in self.book.cleared:
             return False
         shared = self._shared_signal(account, others)
-        if evidence.strength + (shared.strength if shared else 0) < PROOF:
+        if evidence.strength + (shared.strength if shared else 0) < proof:
             return False
         self.accused[account] = True
         self.book.accuse(actor, Finding(evidence, model, family), others, ts)

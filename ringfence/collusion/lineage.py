@@ -12,6 +12,8 @@ JUMPS, SHRINKS, STALLS = 0.06, 0.62, 0.85
 HAMMERED = 64  # rows between copies of one input, on average
 OUTLYING = 0.12  # the ratio of two squared distances that are not of one kind
 LONGEST_SEARCH = 16
+ALIGNED, STRAIGHT = 0.2, 0.8  # squared cosines between two steps; rounding bends a line
+VARIED = 3e-3  # the chance below which a row surely varies its parent
 CROWD = 4
 AVERAGED = 16
 
@@ -28,6 +30,7 @@ class Hit(msgspec.Struct, gc=False):
     square: float
     recycled: bool
     chance: float
+    alignment: float  # of its step with its parent's, as a squared cosine
 
 
 class Lineage(msgspec.Struct, array_like=True, gc=False):
@@ -45,6 +48,7 @@ class Lineage(msgspec.Struct, array_like=True, gc=False):
     centre: np.ndarray | None = None  # of the first near-copies
     spread: float = 0.0
     averaged: int = 0
+    varied: bool = False  # some account has changed another's row
 
     @property
     def public(self) -> bool:
@@ -95,22 +99,34 @@ class Lineages(msgspec.Struct):
     steps: list[float] = []  # squared distance from the nearest earlier row
     runs: list[int] = []  # shrinking steps that led to it
     plain: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(0, np.uint16))
+    parents: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(0, np.int32))  # slots
 
-    def open(self, rows: Rows, steps: np.ndarray) -> None:
+    def open(self, rows: Rows, steps: np.ndarray, parents: np.ndarray) -> None:
         """Each row starts as a root."""
         count, start = len(rows.ts), rows.first % MEMORY
         here = slice(start, start + count)
         self.roots[here] = range(rows.first, rows.first + count)
         self.steps[here], self.runs[here] = steps.tolist(), [0] * count
-        self.plain = grown(self.plain, here.stop)
-        self.plain[here] = rows.traits["plain"]
+        self.plain, self.parents = grown(self.plain, here.stop), grown(self.parents, here.stop)
+        self.plain[here], self.parents[here] = rows.traits["plain"], parents % MEMORY
         if start == 0:
             oldest = rows.first - MEMORY
             self.by_root = {root: one for root, one in self.by_root.items() if one.last > oldest}
             self.held = sum(one.held for one in self.by_root.values())
 
-    def extend(self, hit: Hit) -> tuple[Lineage, float]:
-        """Add a row to its parent's lineage. Also says whether its steps converge, from -1 to 1."""
+    def alignments(self, rows: np.ndarray, points: np.ndarray) -> np.ndarray:
+        slots = rows % MEMORY
+        parents = self.parents[slots]
+        middle = points[parents]
+        step, before = points[slots] - middle, middle - points[self.parents[parents]]
+        lengths = np.vecdot(step, step) * np.vecdot(before, before)
+        return np.vecdot(step, before) ** 2 / (lengths + 1e-30)
+
+    def extend(self, hit: Hit) -> tuple[Lineage, float, float]:
+        """Add a row to its parent's lineage. Also says how far it shows a search, and hints at one.
+
+        Someone who edits an input and retries takes shrinking steps too, but not along one line.
+        """
         slot, above = hit.row % MEMORY, hit.parent % MEMORY
         if 0 < hit.square < JUMPS * self.steps[above] and self.runs[above] < 2:
             self.roots[above] = hit.parent  # it was only by chance that the parent had a lineage
@@ -127,16 +143,21 @@ class Lineages(msgspec.Struct):
         lineage.size += 1
         if not hit.square:
             self.runs[slot] = run
-            return lineage, min(0.6 + 0.45 * run, 1.5) if before and run else 0.0
-        if JUMPS * before < hit.square < SHRINKS * before:
+            # Rounding stops a search early, and it goes on asking the same thing.
+            worth = 1.2 if before else 0.3 * (lineage.size <= LONGEST_SEARCH)
+            return lineage, worth * (run > 1), worth * (run == 1)
+        lineage.varied |= hit.chance < VARIED
+        straight = hit.alignment > STRAIGHT
+        if JUMPS * before < hit.square < SHRINKS * before and (hit.alignment > ALIGNED or not run):
             self.runs[slot] = run + 1
-            return lineage, (0.0, 0.7, 1.0)[min(run, 2)]
+            return lineage, (0.0, 0.9, 1.1)[min(run, 2)] + 0.3 * straight, 0.0
         self.runs[slot] = run if run > 1 or hit.square < STALLS * before else 0
-        return lineage, -0.7 if hit.square > STALLS * before > 0 and run < 2 else 0.0
+        return lineage, -0.7 * (hit.square > STALLS * before > 0 and run < 2), float(straight)
 
-    def continues_search(self, lineage: Lineage, hit: Hit) -> bool:
+    def continues_search(self, lineage: Lineage, hit: Hit, copies_are_rare: bool) -> bool:
         above = hit.parent % MEMORY
-        converging = self.runs[above] >= 2 and hit.square <= self.steps[above]
+        run = self.runs[above]
+        converging = run > 1 or (copies_are_rare and (run > 0 or lineage.varied))
         return converging and lineage.size <= LONGEST_SEARCH
 
     def accepts(self, hit: Hit, notable: bool) -> bool:

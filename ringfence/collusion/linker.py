@@ -6,6 +6,7 @@ from operator import itemgetter
 import msgspec
 import numpy as np
 
+from ringfence.collusion.affinity import Affinity
 from ringfence.collusion.baseline import Baseline
 from ringfence.collusion.changes import Change, Coalition, CoalitionStatus
 from ringfence.collusion.coalitions import Edge
@@ -13,6 +14,7 @@ from ringfence.collusion.columns import count_in, grown
 from ringfence.collusion.deviation import Deviation
 from ringfence.collusion.docket import Docket, Rows
 from ringfence.collusion.drift import Witnesses
+from ringfence.collusion.minorities import Sightings
 from ringfence.collusion.neighbours import BATCH, Neighbours
 from ringfence.collusion.overlap import Overlap
 from ringfence.collusion.timing import Timing
@@ -29,6 +31,7 @@ class _Watch(msgspec.Struct):
 
     baseline: int  # a checksum
     overlap: Overlap
+    affinity: Affinity
     deviation: Deviation
     sent: np.ndarray  # rows, by account
     rows: int = 0
@@ -54,9 +57,10 @@ class Linker:
         watch = self._state.watches.get(model)
         if watch is None or watch.baseline != baseline.checksum:
             overlap = Overlap(model, Neighbours.empty(baseline))
-            deviation = Deviation(model, Witnesses.empty(space.width))
+            deviation = Deviation(model, Witnesses.empty(space.width), Sightings.empty(space.width))
             sent = np.zeros(0, np.int64)
-            self._state.watches[model] = _Watch(baseline.checksum, overlap, deviation, sent)
+            watch = _Watch(baseline.checksum, overlap, Affinity(model), deviation, sent)
+            self._state.watches[model] = watch
 
     def observe(self, queries: Queries) -> list[Change]:
         watch, done = self._state.watches[queries.model], 0
@@ -81,8 +85,11 @@ class Linker:
         leads.sort(key=itemgetter(0))
         for _, follow, details in leads:
             follow(*details)
+        now = float(ts[-1])
+        if watch.affinity.is_due(watch.rows):
+            watch.affinity.review(watch.rows, now, watch.overlap, baseline.closeness, docket)
         if watch.rows % EXPIRY_ROWS == 0:
-            self._book.expire(float(rows.ts[-1]))
+            self._book.expire(now)
 
     def link(self, actors: Sequence[str], ts: float) -> list[Change]:
         self._book.link(actors, ts)

@@ -15,7 +15,7 @@ from ringfence.collusion.baseline import Baseline
 from ringfence.collusion.case import SUPPORT_MOST, TELLING, Case
 from ringfence.collusion.columns import grown
 from ringfence.collusion.docket import PROOF, WORTH_FILING, Docket, Lead, Rows
-from ringfence.collusion.lineage import CROWD, Hit, Lineage, Lineages
+from ringfence.collusion.lineage import CROWD, VARIED, Hit, Lineage, Lineages
 from ringfence.collusion.neighbours import Neighbours
 from ringfence.collusion.population import Population
 from ringfence.collusion.stride import Stride, Striders
@@ -48,38 +48,45 @@ class Overlap(msgspec.Struct):
     searchers: list[int] = []
     striders: Striders = msgspec.field(default_factory=Striders)
 
+    @property
+    def copies_are_rare(self) -> bool:
+        return self.population.copy_limit > COPY_MOST
+
     def sift(self, rows: Rows, baseline: Baseline, docket: Docket) -> tuple[list[Lead], np.ndarray]:
         """Also returns which rows are copies beyond doubt."""
         self.accused = grown(self.accused, len(docket.names))
         own, other = self.neighbours.add(rows, baseline)
         from_own = (own.chance < 4 * NOTABLE) & (own.square <= 2 * other.square) | (own.square == 0)
-        chance = self.population.calibrate(rows, other, from_own, own.square > 0, self.accused)
-        self.lineages.open(rows, np.minimum(own.square, other.square))
+        varied = from_own & (own.chance < VARIED) & (own.square > 0)
+        chance = self.population.calibrate(rows, other, from_own, varied, self.accused)
+        parents = np.where(from_own, own.row, other.row)
+        self.lineages.open(rows, np.minimum(own.square, other.square), parents)
         notable = np.where(self.accused[other.account], NOTABLE_TO_ACCUSED, NOTABLE)
         at = np.flatnonzero(from_own | (chance < notable))
         parent, owner, _, square, recycled = (
             np.where(from_own, mine, theirs)[at] for mine, theirs in zip(own, other, strict=True)
         )
         columns = rows.first + at, rows.accounts[at], rows.ordinal[at], rows.ts[at]
-        hits = map(
-            Hit, *(c.tolist() for c in (*columns, parent, owner, square, recycled, chance[at]))
-        )
+        alignment = self.lineages.alignments(rows.first + at, self.neighbours.points)
+        match = parent, owner, square, recycled, chance[at], alignment
+        hits = map(Hit, *(column.tolist() for column in (*columns, *match)))
         weigh = partial(self._weigh, docket, baseline, rows)
         leads: list[Lead] = list(zip(at.tolist(), repeat(weigh), zip(hits)))
-        return leads, (np.minimum(own.chance, chance) < CERTAIN) | (own.square == 0)
+        return leads, (chance < CERTAIN) | (own.square == 0) | varied
 
     def _weigh(self, docket: Docket, baseline: Baseline, rows: Rows, hit: Hit) -> None:
         account, own = hit.account, hit.account == hit.owner
         if not (own or hit.recycled or self.lineages.accepts(hit, hit.chance < NOTABLE)):
             return
-        lineage, convergence = self.lineages.extend(hit)
-        if own and not hit.square and not convergence:
+        lineage, convergence, hint = self.lineages.extend(hit)
+        if own and not (hit.square or convergence or hint):
             return
         case = self.cases.get(account) or self._open(hit)
         if case.filed >= ENOUGH_FILINGS and (own or docket.allied(account, hit.owner)):
             lineage.admit(hit)
             return
         case.advance(hit.ordinal, convergence)
+        case.support = min(case.support + hint, SUPPORT_MOST)
         if lineage.founder != account:
             if not own and case.enters(lineage.root):
                 self._enter(docket, baseline, rows, case, lineage, hit)
@@ -124,7 +131,8 @@ class Overlap(msgspec.Struct):
             # No best of many was taken here, so the toll for that is given back once it is sure.
             chance = min(chance, inside / 10 if inside < CERTAIN / 10 else inside)
         lineage.average(hit, points)
-        if (hit.square or self.lineages.continues_search(lineage, hit)) and not lineage.public:
+        near = hit.square or self.lineages.continues_search(lineage, hit, self.copies_are_rare)
+        if near and not lineage.public:
             gain = self._near_gain(decades(chance), lineage, hit)
             case.gain(gain)
             case.near += gain > 0.5

@@ -13,6 +13,7 @@ PROBATION = 5  # an account whose first rows resemble nobody's speaks for the po
 LEVELS = np.array([1e-8, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1])
 BY_CHANCE = 2.0  # the best of many earlier rows reaches a level this many times too often
 LEAST_INFLATION, MOST_INFLATION = 1.3, 30.0
+QUORUM = 10  # settled accounts, before which nothing is known of how usual copies are
 MUCH_TRAFFIC = 0.2
 SLOW, FAST = 20_000, 300  # rows over which the counts fade
 
@@ -37,6 +38,7 @@ class Population(msgspec.Struct):
     blemished: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(0, bool))
     counts: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(len(LEVELS) + 1))
     inflation: float = LEAST_INFLATION
+    settlers: int = 0
     settled_copies: _Rate = msgspec.field(default_factory=_Rate)
     all_copies: _Rate = msgspec.field(default_factory=_Rate)
     varied: _Rate = msgspec.field(default_factory=_Rate)  # rows that vary their account's own
@@ -50,20 +52,21 @@ class Population(msgspec.Struct):
     @property
     def copy_limit(self) -> float:
         """The most that an identical input can prove."""
-        represented = self.settled_copies.rows > 0.1 * self.all_copies.rows
+        known = self.settlers >= QUORUM
+        represented = known and self.settled_copies.rows > 0.1 * self.all_copies.rows
         share = (self.settled_copies if represented else self.all_copies).share
-        return -math.log10(share + 1e-3) - 0.6
+        return min(-math.log10(share + 1e-3) - 0.6, math.inf if known else 0)
 
     @property
     def many_vary(self) -> bool:
         return self.varied.share > MUCH_TRAFFIC
 
     def calibrate(
-        self, rows: Rows, match: Match, own: np.ndarray, new: np.ndarray, accused: np.ndarray
+        self, rows: Rows, match: Match, own: np.ndarray, varied: np.ndarray, accused: np.ndarray
     ) -> np.ndarray:
         """Each match's chance, raised to what settled accounts show.
 
-        `own` rows resemble their own account's, and `new` ones repeat none of those exactly.
+        `own` rows resemble their own account's, and `varied` ones surely and not exactly.
         """
         self.blemished = grown(self.blemished, len(accused))
         chance = np.where(own, np.inf, match.chance)
@@ -71,10 +74,11 @@ class Population(msgspec.Struct):
         self.blemished[rows.accounts[on_probation & (chance < 1e-3)]] = True
         free = ~(accused[rows.accounts] | accused[match.account])
         settled = free & ~(on_probation | self.blemished[rows.accounts])
+        self.settlers += int(np.count_nonzero(settled & (rows.ordinal == PROBATION)))
         copies = (chance < 0.01) & (match.square == 0)
         self.settled_copies.add(copies, settled)
         self.all_copies.add(copies, free)
-        self.varied.add(own & new, np.ones(len(own), bool))
+        self.varied.add(varied, np.ones(len(own), bool))
 
         reached = self.counts.cumsum()
         shares = (reached[:-1] - 2 * np.sqrt(reached[:-1])) / (reached[-1] + 100)

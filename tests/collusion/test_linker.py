@@ -2,6 +2,7 @@ import pytest
 
 from benchmarks.traffic import RINGS, simulate
 from benchmarks.traffic.honest import add_honest
+from benchmarks.traffic.lookalikes import add_editors
 from benchmarks.traffic.rings import add_framers, add_ring, flood, human, natural, relay
 from benchmarks.traffic.scoring import MODEL, link, linker_for, queries_of, score_linker
 from benchmarks.traffic.world import DAY, HOUR, WEEK
@@ -117,6 +118,16 @@ def test_a_long_tutorial_links_nobody(world, images):
         rows[:12] = tutorial
         world.open("honest", at * HOUR + world.rng.uniform(0, 600, 30), rows)
     assert not link(world.log(), images)[0].coalitions()
+
+
+def test_people_who_edit_an_input_and_retry_are_not_searching_a_boundary(world, images):
+    add_honest(world, 400)
+    add_editors(world, 60)
+    add_ring(world, "boundary", *RINGS["boundary"])
+    log = world.log()
+    score = score_linker(log, link(log, images)[0])
+    assert score.wronged == 0
+    assert score.rings["boundary"].recall == 1
 
 
 def test_a_shared_address_adds_evidence_but_is_never_enough(world, images):

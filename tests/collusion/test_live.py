@@ -20,7 +20,7 @@ def test_a_ring_is_linked_among_honest_callers(world, images, name, batch):
 
 
 @pytest.mark.parametrize("batch", [1, 50])
-@pytest.mark.parametrize("stock", [300, 3_000])
+@pytest.mark.parametrize("stock", [300, 800, 3_000])
 def test_a_load_test_is_not_linked_even_when_it_reuses_rows(world, images, batch, stock):
     add_burst(world, "honest", world.rng.choice(world.real(stock), 3_000), 40, batch)
     assert not link(world.log(), images)[0].coalitions()

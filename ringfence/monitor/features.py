@@ -59,14 +59,38 @@ class Kernel(msgspec.Struct, frozen=True, eq=False):
         return prior
 
 
+class Trends(msgspec.Struct, frozen=True, eq=False):
+    """The principal coordinates as the features tell them: what a thief's copy picks up first."""
+
+    basis: np.ndarray  # takes φ to trends, which on ordinary rows are centred and uncorrelated
+    variances: np.ndarray  # they sum to 1
+
+    @classmethod
+    def fit(cls, mapped: np.ndarray, points: np.ndarray) -> "Trends":
+        moment = mapped.T @ mapped / len(mapped) + 1e-6 * np.eye(mapped.shape[1])
+        slopes = np.linalg.solve(moment, mapped.T @ points / len(mapped))
+        told = (mapped - mapped.mean(0)) @ slopes
+        variances, turn = np.linalg.eigh(told.T @ told / len(told))
+        # Classes tend to differ along the leading axes, so each axis is weighted by its variance.
+        variances = np.maximum(variances, 1e-12)
+        total = variances @ variances
+        slopes = slopes @ turn * np.sqrt(variances / total)
+        return cls(np.vstack([slopes, -mapped.mean(0) @ slopes]), variances**2 / total)
+
+
 class Features(msgspec.Struct, frozen=True, eq=False):
-    """A Nyström map, turned so that its second moment on ordinary rows is diag(`spectrum`)."""
+    """A Nyström map, turned so that its second moment on ordinary rows is diag(`spectrum`).
+
+    A constant follows it, through which a sketch also holds the mean of its rows.
+    """
 
     kernel: Kernel
     mixing: np.ndarray
     spectrum: np.ndarray
     mean: np.ndarray
+    trends: Trends
     lean: float = 1  # see `knowledge.calibrated`
+    unseen: float = 0  # share of a new row's variance that the principal axes leave out
 
     @classmethod
     def fit(cls, coords: np.ndarray, linear: bool) -> "Features":
@@ -77,11 +101,14 @@ class Features(msgspec.Struct, frozen=True, eq=False):
         mapped = applied @ prior
         spectrum, turn = np.linalg.eigh(mapped.T @ mapped / len(mapped))
         kept = spectrum > 1e-9
-        mixing = (prior @ turn[:, kept]).astype(np.float32)
-        return cls(kernel, mixing, spectrum[kept], mapped.mean(0) @ turn[:, kept])
+        mixing, turned = (prior @ turn[:, kept]).astype(np.float32), mapped @ turn[:, kept]
+        trends = Trends.fit(turned, coords[:, :-1])
+        return cls(kernel, mixing, spectrum[kept], turned.mean(0), trends)
 
     def map(self, coords: np.ndarray) -> np.ndarray:
-        return self.kernel.apply(coords) @ self.mixing
+        mapped = np.ones((len(coords), len(self.spectrum) + 1), np.float32)
+        np.matmul(self.kernel.apply(coords), self.mixing, out=mapped[:, :-1])
+        return mapped
 
 
 def _size(rows: np.ndarray) -> float:

@@ -11,13 +11,16 @@ from ringfence.monitor.features import Features
 from ringfence.monitor.sketch import Sketch
 
 GAIN = 4.0  # the attacker's signal-to-noise ratio on one clean answer
+OFFSET_COST = 4.0  # an error that all rows share flips more labels than a scattered one
+LOPSIDED_COST = 6.0
+MOST_LOPSIDED = 0.4  # so that padding a theft with one kind of row cannot hide it
 # For budgets, the gain is such that a plan of ordinary queries just reaches one of these.
 PLAN_DETAIL = 0.5  # share of the features pinned down
 PLAN_EXPLAINED = 0.9
 
 
 class Knowledge(NamedTuple):
-    knowledge: float  # share of the model's variation on ordinary traffic that is explained
+    knowledge: float  # 0 to 1: how much of a blind guess's error on ordinary traffic is gone
     equivalent: float  # ordinary queries that would teach as much; never above `rows`
     rows: int
 
@@ -35,9 +38,8 @@ class _Scale(NamedTuple):
 def read(features: Features, sketch: Sketch, plan: float) -> Knowledge:
     if not sketch.rows:
         return Knowledge(0.0, 0.0, 0)
-    explained, ordinary = _compare(features, sketch, plan)
-    equivalent = min(features.lean * ordinary + sketch.off_support, sketch.rows)
-    return Knowledge(explained, float(equivalent), sketch.rows)
+    charged = features.lean * _ordinary(features, sketch, plan) + sketch.off_support
+    return Knowledge(_grasp(features, sketch), float(min(charged, sketch.rows)), sketch.rows)
 
 
 def calibrated(features: Features, held_out: np.ndarray) -> Features:
@@ -46,32 +48,45 @@ def calibrated(features: Features, held_out: np.ndarray) -> Features:
     This leans high by more than chance would, since no caller is charged above its rows.
     """
     rows = len(held_out)
-    ordinary = _compare(features, Sketch.of(features.map(held_out)), rows)[1]
+    ordinary = _ordinary(features, Sketch.of(features.map(held_out)), rows)
     shortfall = min(max(rows / ordinary, 1.0), 2.0)
-    return msgspec.structs.replace(features, lean=shortfall * (1.04 + 1 / math.sqrt(rows)))
+    squares = np.square(held_out, dtype=np.float64).sum(0)
+    return msgspec.structs.replace(
+        features,
+        lean=shortfall * (1.04 + 1 / math.sqrt(rows)),
+        unseen=float(squares[-1] / max(squares.sum(), 1e-12)),
+    )
 
 
-def _compare(features: Features, sketch: Sketch, plan: float) -> tuple[float, float]:
-    """The share explained, and the ordinary queries that would do as well under `plan`."""
-    scale = _scale(features)
-    if sketch.packed is None:  # the same trace, from a matrix of rows x rows
-        loose = sketch.loose.astype(np.float64)
-        gram, target = loose @ loose.T, loose @ scale.covariance @ loose.T
-    else:
-        gram = sketch.matrix()
-        target = gram @ scale.covariance
+def _grasp(features: Features, sketch: Sketch) -> float:
+    """Judges a copy that takes the mean answer as it comes, and fits the trends around it."""
+    trends, sums = features.trends, sketch.last_column()
+    if sums[-1] <= 0:  # every answer was drowned in noise
+        return 0.0
+    shift = sums @ trends.basis / sums[-1]
+    centred = trends.basis.copy()
+    centred[-1] -= shift
+    known = sketch.known(centred, GAIN)
+    explained = min(max(float(known.diagonal() @ trends.variances), 0.0), 1.0)
+    lopsided = float(shift @ shift)
+    offset = max(lopsided - float(shift @ known @ shift), 0.0)
+    # Lopsided rows are also lopsided where the axes do not look, and no fit undoes that.
+    bias = math.exp(LOPSIDED_COST * math.sqrt(features.unseen) * min(lopsided, MOST_LOPSIDED))
+    error = (1 - explained + OFFSET_COST * offset) * bias
+    return 1 - math.sqrt(error / (explained + error))
 
-    def explained(gain: float) -> float:
-        """1 − tr((I + gain·J)⁻¹ covariance), in a form that stays exact when it is tiny."""
-        share = np.linalg.solve(gram + np.eye(len(gram)) / gain, target).trace()
-        return min(max(float(share), 1e-300), 1.0)
 
+def _ordinary(features: Features, sketch: Sketch, plan: float) -> float:
+    """The ordinary queries that would explain as much of the Nyström features under `plan`."""
+    scale, count = _scale(features), len(features.spectrum)
     gain = scale.plan_t / plan
-    log_t = np.interp(math.log(explained(gain)), scale.log_explained, scale.log_t)
+    share = np.vdot(sketch.known(np.eye(count + 1, count), gain), scale.covariance)
+    explained = min(max(float(share), 1e-300), 1.0)
+    log_t = np.interp(math.log(explained), scale.log_explained, scale.log_t)
     # n random rows teach less than n times their mean: by random matrix theory, each feature
     # that is pinned down costs one row.
     pinned = float(np.interp(log_t, scale.log_t, scale.pinned))
-    return explained(GAIN), math.exp(log_t) / gain + pinned
+    return math.exp(log_t) / gain + pinned
 
 
 @lru_cache(maxsize=64)

@@ -17,6 +17,7 @@ from ringfence_schemas import codec
 __all__ = ["Knowledge", "Monitor", "measure"]
 
 TAU = 0.15  # even a clean answer teaches no more than one with this much noise
+UNSEEN_TAU = 0.3  # what the axes leave out acts as noise too: this much, if they leave out all
 _FORMAT = ("monitor", 1)
 _CHUNK = 2_048  # rows mapped to features at a time
 
@@ -41,6 +42,7 @@ class Monitor:
         self._record = np.dtype(
             [("coords", "i1", (space.width,)), ("step", "<f4"), ("weight", "<f2"), ("off", "?")]
         )
+        self._tau = max(TAU, UNSEEN_TAU * space.features.unseen**0.5)
         self._recent: defaultdict[str, bytearray] = defaultdict(bytearray)
         self._folded: dict[str, Sketch] = {}
         self._service = self._sketch_of(b"").folded()
@@ -52,7 +54,7 @@ class Monitor:
         records = np.empty(len(queries.coords), self._record)
         records["step"] = step = np.abs(queries.coords).max(1) / 127 + 1e-12
         records["coords"] = np.rint(queries.coords / step[:, None])
-        records["weight"] = TAU / np.hypot(TAU, queries.noise)
+        records["weight"] = self._tau / np.hypot(self._tau, queries.noise)
         records["off"] = queries.off_support
         recent, most = self._recent, self._fold_bytes
         rows = records.view(f"V{records.itemsize}").tolist()

@@ -66,6 +66,21 @@ class Sketch(msgspec.Struct, frozen=True, eq=False, array_like=True):
         matrix[upper] = matrix.T[upper] = packed
         return matrix
 
+    def last_column(self) -> np.ndarray:
+        """Of J. When the last feature is 1, this is Σ wφ, and it ends with Σ w."""
+        if self.packed is None:
+            loose = self.loose.astype(np.float64)
+            return loose[:, -1] @ loose
+        return self.packed[np.arange(self.loose.shape[1], 0, -1).cumsum() - 1]
+
+    def known(self, basis: np.ndarray, gain: float) -> np.ndarray:
+        """I − (I + gain·J)⁻¹ for the features φ·`basis`, in a form that is exact when tiny."""
+        if self.packed is None:  # the same, from a matrix of rows x rows
+            rows = self.loose @ basis
+            return rows.T @ np.linalg.solve(rows @ rows.T + np.eye(len(rows)) / gain, rows)
+        gram = basis.T @ self.matrix() @ basis
+        return np.linalg.solve(gram + np.eye(len(gram)) / gain, gram)
+
     def to_bytes(self) -> bytes:
         return codec.pack(*_FORMAT, self)
 

@@ -59,8 +59,40 @@ def test_knowledge_rises_with_queries_and_falls_with_noise(world):
     def knowledge(count, noise):
         return watching(world.space, world.fresh[:count], noise=noise).measure(None, 1e4).knowledge
 
-    assert 0 < knowledge(1, 0.01) < 0.2
-    assert knowledge(1, 0.01) < knowledge(30, 1) < knowledge(30, 0.01) < knowledge(999, 0.01) < 1
+    assert knowledge(1, 0.01) == pytest.approx(0, abs=1e-6)  # one answer shows no trend
+    assert 0 < knowledge(30, 1) < knowledge(30, 0.01) < knowledge(999, 0.01) < 1
+    assert knowledge(30, 1e12) == 0
+
+
+def test_many_stories_on_one_topic_teach_less_than_a_few_on_all(texts):
+    def knowledge(rows):
+        return watching(texts.space, rows).measure(None, 1e4).knowledge
+
+    one_topic = texts.fresh[texts.labels == np.bincount(texts.labels).argmax()]
+    assert knowledge(one_topic[:1_000]) < knowledge(texts.fresh[:100])
+
+
+def test_padding_a_theft_with_one_row_neither_hides_it_nor_refunds_it(world):
+    monitor = watching(world.space, world.fresh[:2_000])
+    before = monitor.measure(["a"], 1e4)
+    padding = answered(world.space, world.fresh[:1].repeat(2_000, 0), "a")
+    for _ in range(50):
+        monitor.observe(padding)
+    after = monitor.measure(["a"], 1e4)
+    assert after.knowledge > 0.8 * before.knowledge
+    assert after.equivalent >= before.equivalent
+
+
+def test_noise_costs_a_thief_less_where_the_axes_miss_most_of_a_row(images, texts):
+    def kept(world):
+        clean, noisy = (
+            watching(world.space, world.fresh[:2_000], noise=noise).sketch(None).last_column()[-1]
+            for noise in (0, 0.15)
+        )
+        return noisy / clean
+
+    assert kept(images) == pytest.approx(0.5, abs=0.01)
+    assert 0.7 < kept(texts) < 0.8
 
 
 @settings(derandomize=True, deadline=None, max_examples=25)
@@ -101,6 +133,6 @@ def test_memory_is_small_for_small_accounts_and_bounded_for_large(images):
 def test_knowledge_tracks_a_thiefs_fidelity(victim, sizes):
     task = TASKS[victim](np.random.default_rng(0))
     task.sizes, task.training = sizes, tuple(part[:2_000] for part in task.training)
-    found = correlations(task, list(steal(task, noises=(0.01,))))["calibrating"]
-    assert found["knowledge"] > 0.75
-    assert found["knowledge"] > found["Pearson Monitor"]
+    for found in correlations(task, list(steal(task, noises=(0.01,)))).values():
+        assert found["knowledge"] > 0.75
+        assert found["knowledge"] > found["Pearson Monitor"]

@@ -32,6 +32,17 @@ def test_many_small_sketches_add_up():
     np.testing.assert_allclose(Sketch.total(map(Sketch.of, rows)).matrix(), flat.T @ flat)
 
 
+@pytest.mark.parametrize("count", [1, SIZE, 50])
+def test_loose_and_packed_sketches_are_read_alike(count):
+    rng = np.random.default_rng(0)
+    rows, basis = rng.standard_normal((count, SIZE), np.float32), rng.standard_normal((SIZE, 4))
+    gram = rows.T.astype(float) @ rows
+    expected = np.eye(4) - np.linalg.inv(np.eye(4) + 3 * basis.T @ gram @ basis)
+    for sketch in (Sketch.of(rows), Sketch.of(rows).folded()):
+        np.testing.assert_allclose(sketch.last_column(), gram[:, -1])
+        np.testing.assert_allclose(sketch.known(basis, 3), expected, atol=1e-10)
+
+
 def test_damaged_bytes_are_refused():
     with pytest.raises(InputError, match="sketch"):
         Sketch.from_bytes(Sketch.of(np.ones((2, SIZE), np.float32)).to_bytes()[:-3])

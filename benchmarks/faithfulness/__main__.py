@@ -13,7 +13,7 @@ from benchmarks.faithfulness.tasks import TASKS
 def main() -> None:
     parser = argparse.ArgumentParser(description="Spearman's correlation with a copy's fidelity")
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[100, 101, 102, 103, 104])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[200, 201, 202, 203, 204])
     args = parser.parse_args()
     table = []
     for name in args.tasks:

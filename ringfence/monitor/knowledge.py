@@ -10,7 +10,7 @@ import numpy as np
 from ringfence.monitor.features import Features
 from ringfence.monitor.sketch import Sketch
 
-GAIN = 4.0  # the attacker's signal-to-noise ratio on one clean answer
+GAIN = 6.0  # the attacker's signal-to-noise ratio on one clean answer
 OFFSET_COST = 4.0  # an error that all rows share flips more labels than a scattered one
 LOPSIDED_COST = 6.0
 MOST_LOPSIDED = 0.4  # so that padding a theft with one kind of row cannot hide it

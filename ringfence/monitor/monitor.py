@@ -1,5 +1,6 @@
 """Keeps a sketch for each account and says what any set of accounts has learned."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -16,7 +17,7 @@ from ringfence_schemas import codec
 
 __all__ = ["Knowledge", "Monitor", "measure"]
 
-TAU = 0.15  # even a clean answer teaches no more than one with this much noise
+TAU = 0.1  # even a clean answer teaches no more than one with this much noise
 UNSEEN_TAU = 0.3  # what the axes leave out acts as noise too: this much, if they leave out all
 _FORMAT = ("monitor", 1)
 _CHUNK = 2_048  # rows mapped to features at a time
@@ -42,7 +43,7 @@ class Monitor:
         self._record = np.dtype(
             [("coords", "i1", (space.width,)), ("step", "<f4"), ("weight", "<f2"), ("off", "?")]
         )
-        self._tau = max(TAU, UNSEEN_TAU * space.features.unseen**0.5)
+        self._tau = math.hypot(TAU, UNSEEN_TAU * math.sqrt(space.features.unseen))
         self._recent: defaultdict[str, bytearray] = defaultdict(bytearray)
         self._folded: dict[str, Sketch] = {}
         self._service = self._sketch_of(b"").folded()

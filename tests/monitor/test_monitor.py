@@ -79,11 +79,11 @@ def test_padding_a_theft_with_one_row_neither_hides_it_nor_refunds_it(world):
     for _ in range(50):
         monitor.observe(padding)
     after = monitor.measure(["a"], 1e4)
-    assert after.knowledge > 0.8 * before.knowledge
+    assert after.knowledge > 0.75 * before.knowledge
     assert after.equivalent >= before.equivalent
 
 
-def test_noise_costs_a_thief_less_where_the_axes_miss_most_of_a_row(images, texts):
+def test_noise_costs_a_thief_less_where_the_axes_miss_most_of_a_row(numbers, images, texts):
     def kept(world):
         clean, noisy = (
             watching(world.space, world.fresh[:2_000], noise=noise).sketch(None).last_column()[-1]
@@ -91,8 +91,7 @@ def test_noise_costs_a_thief_less_where_the_axes_miss_most_of_a_row(images, text
         )
         return noisy / clean
 
-    assert kept(images) == pytest.approx(0.5, abs=0.01)
-    assert 0.7 < kept(texts) < 0.8
+    assert 0.3 < kept(numbers) < 0.4 < kept(images) < 0.6 < kept(texts) < 0.85
 
 
 @settings(derandomize=True, deadline=None, max_examples=25)

@@ -12,6 +12,7 @@ TOGETHER = 300.0  # seconds; also the width of the index's slots
 LEAST_MATCHES = 4
 REMEMBERED = 12
 BUCKET = 3
+SQUAD = 8  # accused accounts whose wakes stand for their script's
 HISTORY_SLOTS = 288
 DAY = 86_400.0
 # A scheduler's periods, and how late after a tick its jobs may start.
@@ -24,6 +25,8 @@ class Lockstep(msgspec.Struct):
     returns: int = 0  # wakes that were not an account's first
     usual: float = 1.0  # wakes a slot
     index: dict[int, dict[tuple[int, int], list[int]]] = {}  # slot -> two earlier ones -> accounts
+    caught: dict[int, None] = {}
+    squad: list[int] = []  # the latest of them to wake
 
     def wake(self, docket: Docket, account: int, ts: float) -> None:
         slot = int(ts // TOGETHER)
@@ -39,8 +42,12 @@ class Lockstep(msgspec.Struct):
         self.returns += 1
         wakes.append(ts)
         del wakes[:-REMEMBERED]
+        if account in self.caught:
+            self.squad = [*self.squad[1 - SQUAD :], account]
         if len(wakes) < LEAST_MATCHES:
             return
+        if self.squad and account not in self.caught:
+            self._compare_with_squad(docket, account, ts)
         index, peers = self.index.setdefault(slot, {}), set()
         # Three shared slots, so that chance meetings stay rare however busy the service is.
         third, second, last = (int(moment // TOGETHER) for moment in wakes[-4:-1])
@@ -68,22 +75,36 @@ class Lockstep(msgspec.Struct):
 
     def _compare(self, docket: Docket, account: int, peers: list[int], ts: float) -> None:
         toll = math.log10(len(self.wakes))
-        scored = [(*self._coincidence(account, peer), peer) for peer in peers]
+        scored = [(*self._coincidence(account, self.wakes[peer]), peer) for peer in peers]
         scored = sorted((row for row in scored if row[0] > toll), reverse=True)[:3]
         # A second and third companion count for less: one outside event may have woken them all.
         strength = sum(
             (row[0] - toll) * part for row, part in zip(scored, (1, 0.5, 0.5), strict=False)
         )
-        if strength >= WORTH_FILING:
-            summary = (
-                f"They woke together {scored[0][1]} times, at moments that no schedule explains."
-            )
-            evidence = Evidence("timing", summary, round(strength, 1))
-            docket.file(account, [row[2] for row in scored], evidence, ts, family="lockstep")
+        if scored:
+            self._file(docket, account, [row[2] for row in scored], strength, scored[0][1], ts)
 
-    def _coincidence(self, account: int, peer: int) -> tuple[float, int]:
-        """Decades of evidence that two accounts' wakes coincide, and how many of them do."""
-        mine, theirs = self.wakes[account], self.wakes[peer]
+    def _compare_with_squad(self, docket: Docket, account: int, ts: float) -> None:
+        """A script that uses other accounts each time shares few wakes with any one of them."""
+        awake = [peer for peer in self.squad if ts - self.wakes[peer][-1] <= TOGETHER]
+        if awake:
+            moments = sorted({moment for peer in self.squad for moment in self.wakes[peer]})
+            alarms = moments[:1] + [b for a, b in pairwise(moments) if b - a > TOGETHER]
+            strength, matches = self._coincidence(account, alarms)
+            self._file(docket, account, awake[-3:], strength - docket.crowding, matches, ts)
+
+    def _file(
+        self, docket: Docket, account: int, peers: list[int], worth: float, matches: int, ts: float
+    ) -> None:
+        if worth >= WORTH_FILING:
+            summary = f"They woke together {matches} times, at moments that no schedule explains."
+            evidence = Evidence("timing", summary, round(worth, 1))
+            if docket.file(account, peers, evidence, ts, family="lockstep"):
+                self.caught[account] = None
+
+    def _coincidence(self, account: int, theirs: list[float]) -> tuple[float, int]:
+        """Decades of evidence that the account wakes at these moments, and how often it does."""
+        mine = self.wakes[account]
         matches, at = [], 0
         for moment in mine:
             while at < len(theirs) and theirs[at] < moment - TOGETHER:

@@ -1,6 +1,7 @@
 import pytest
 
 from benchmarks.traffic import RINGS, simulate
+from benchmarks.traffic.further import FURTHER
 from benchmarks.traffic.honest import add_honest
 from benchmarks.traffic.lookalikes import add_editors
 from benchmarks.traffic.rings import add_framers, add_ring, flood, human, natural, relay
@@ -128,6 +129,15 @@ def test_people_who_edit_an_input_and_retry_are_not_searching_a_boundary(world, 
     score = score_linker(log, link(log, images)[0])
     assert score.wronged == 0
     assert score.rings["boundary"].recall == 1
+
+
+def test_a_script_that_wakes_other_accounts_each_time_is_linked(world, images):
+    add_honest(world, 300)
+    add_ring(world, "squads", *FURTHER["squads"])
+    log = world.log()
+    score = score_linker(log, link(log, images)[0])
+    assert score.wronged == 0
+    assert score.rings["squads"].recall >= 0.95
 
 
 def test_a_shared_address_adds_evidence_but_is_never_enough(world, images):

@@ -6,7 +6,7 @@ import threading
 
 import numpy as np
 
-_BUFFER = 16_384
+_BUFFER = 2_048  # a refill holds up a request
 
 
 def _normals(entropy: bytes) -> np.ndarray:

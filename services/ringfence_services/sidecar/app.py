@@ -71,7 +71,8 @@ async def run(config: Config) -> None:
                 fields = {"model": name, "guarantee": model.mechanism.describe()}
                 log.info("protecting %s", name, extra={"fields": fields})
             gc.freeze()
-            gc.set_threshold(20_000, 20, 1_000)  # full collections would set the tail latency
+            # Collections would set the tail latency: keep the young ones short and the rest rare.
+            gc.set_threshold(2_000, 200, 1_000)
             admin.ready = True
             print(json.dumps({"url": url, "admin_url": admin_url}), flush=True)
             await watch.until(asyncio.Event().wait())

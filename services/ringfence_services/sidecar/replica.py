@@ -20,8 +20,8 @@ from ringfence.protection import Call, Outputs, ProtectedModel, Reply
 from ringfence.queries import Inputs
 from ringfence_schemas.policy import Certified
 from ringfence_services.sidecar.metrics import Metrics
-from ringfence_services.sidecar.repeats import Repeats
-from ringfence_services.sidecar.ticks import TickBatcher
+from ringfence_services.sidecar.repeats import Repeats, repeat_of
+from ringfence_services.sidecar.ticks import TickBatcher, Ticks
 from ringfence_services.sidecar.uplink import Uplink
 
 __all__ = ["Answer", "Refusal", "Replica", "ServedModel"]
@@ -75,9 +75,10 @@ class Replica:
         self._describing = ThreadPoolExecutor(1, "describe")
         self._screens: dict[str, TickBatcher[Call]] = {}
         self._releases: dict[str, TickBatcher[Reply]] = {}
+        ticks = Ticks()
         for name, model in self.protected.items():
-            self._screens[name] = TickBatcher(partial(self._screen, model))
-            self._releases[name] = TickBatcher(partial(self._release, model))
+            self._screens[name] = TickBatcher(ticks, partial(self._screen, model))
+            self._releases[name] = TickBatcher(ticks, partial(self._release, model))
             self._gate.open(name, uplink.now())
         uplink.flush()
 
@@ -103,12 +104,12 @@ class Replica:
         call = protected.call(self.request_id(), caller, inputs, ts)
         request = call.request
         request.shadow = self.shadow
-        repeat = (caller.account, model, repeat_key) if repeat_key else None
+        repeat = repeat_of(caller.account, model, repeat_key) if repeat_key else None
         try:
             if repeat and (stored := self._repeats.get(repeat, ts)):
-                request.noise = stored[1]
+                request.noise = stored.noise
                 self._gate.record(request, "repeated")
-                return Answer(*stored, request.id)
+                return Answer(stored.outputs, stored.noise, request.id)
             await self._screens[model].submit(call)
             ticket = self._gate.admit(request, call.off_support, self._is_patient())
             ticket = ticket or await self._wait_for_admission(call)

@@ -1,6 +1,5 @@
 """Encoders that put numbers and categories on one scale."""
 
-import math
 import zlib
 from functools import lru_cache
 from itertools import pairwise
@@ -40,13 +39,14 @@ class SharedScale(Encoding, frozen=True, tag=True):
 
     def assess(self, rows: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
         """Gauges how blank a row is, as a one-pixel probe is, and its texture."""
-        scaled = np.minimum(_fold(rows, self.seed), self.farthest)
-        np.maximum(scaled, -self.farthest, out=scaled)
-        scaled *= self.gain
-        energy = np.vecdot(scaled, scaled)
-        if math.isnan(np.add.reduce(energy)):
+        rows = _fold(rows, self.seed)
+        # Clipping is slow and seldom needed. NaN, a missing value, fails this test too.
+        if -self.farthest <= rows.min(initial=0) and rows.max(initial=0) <= self.farthest:
+            scaled = rows * self.gain
+        else:
+            scaled = rows.clip(-self.farthest, self.farthest) * self.gain
             np.copyto(scaled, self.centre, where=np.isnan(scaled))
-            energy = np.vecdot(scaled, scaled)
+        energy = np.vecdot(scaled, scaled)
         gauges = [np.log(energy + 1e-6) * -0.5, self.texture.gauge(scaled)]
         scaled -= self.centre
         return scaled, gauges

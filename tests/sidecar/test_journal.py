@@ -49,7 +49,7 @@ def test_a_reader_gets_every_event_once_through_rolls_restarts_and_deletion(
                 await read_some()
             elif roll < 0.95:
                 await journal.sync(roll=rng.random() < 0.2)
-                journal.dispose(journal.disposable(read[-1]))
+                await journal.dispose(journal.disposable(read[-1]))
             else:
                 journal = Journal(tmp_path, "o", read[-1], 10**9)
                 seq = (seq >> BOOT_SHIFT) + 1 << BOOT_SHIFT
@@ -57,7 +57,7 @@ def test_a_reader_gets_every_event_once_through_rolls_restarts_and_deletion(
             await read_some()
         assert read[1:] == written
         await journal.sync(roll=True)
-        journal.dispose(journal.disposable(read[-1]))
+        await journal.dispose(journal.disposable(read[-1]))
         assert (journal.size, list(tmp_path.iterdir())) == (0, [])
 
     asyncio.run(asyncio.wait_for(scenario(), 60))

@@ -24,7 +24,7 @@ class FrameLog:
         self.path, self.size = path, size
         self._file = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
         os.ftruncate(self._file, size)
-        _sync_folder(path.parent)
+        self._listed = False  # whether its name has reached the disk
 
     def append(self, payload: bytes) -> None:
         """On `OSError`, as from a full disk, nothing was appended and the log stays usable."""
@@ -36,6 +36,9 @@ class FrameLog:
 
     def sync(self) -> None:
         os.fsync(self._file)
+        if not self._listed:
+            _sync_folder(self.path.parent)
+            self._listed = True
 
     def close(self) -> None:
         os.close(self._file)

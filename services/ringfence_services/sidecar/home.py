@@ -1,5 +1,6 @@
 """The sidecar's data directory: its identity, its secrets, and its copy of the ledger."""
 
+import asyncio
 import secrets
 from pathlib import Path
 
@@ -51,6 +52,7 @@ class SavedMirror:
             self._whole &= not update.erased
         self._log = FrameLog(path, end)
         self._compact_size = end
+        self._meanwhile: list[Update] | None = None  # while the file is written afresh
 
     @property
     def untidy(self) -> bool:
@@ -58,6 +60,8 @@ class SavedMirror:
         return not self._whole or self._log.size > 3 * self._compact_size + LEAST_COMPACTION_BYTES
 
     def append(self, update: Update) -> None:
+        if self._meanwhile is not None:
+            self._meanwhile.append(update)
         try:
             if self._whole:
                 self._log.append(update.to_bytes())
@@ -65,12 +69,19 @@ class SavedMirror:
             self._whole = False
         self._whole &= not update.erased  # earlier updates name the erased accounts
 
-    def sync(self) -> None:
+    async def sync(self) -> None:
+        """One call at a time. Updates may be appended meanwhile."""
         if not self.untidy:
-            self._log.sync()
-        else:
-            everything = frame(self._mirror.as_update().to_bytes())
-            replace_file(self._path, everything)
-            self._log.close()
-            self._log = FrameLog(self._path, len(everything))
-            self._compact_size, self._whole = len(everything), True
+            await asyncio.to_thread(self._log.sync)
+            return
+        everything = frame(self._mirror.as_update().to_bytes())
+        self._whole, self._meanwhile = False, (meanwhile := list[Update]())
+        try:
+            await asyncio.to_thread(replace_file, self._path, everything)
+        finally:
+            self._meanwhile = None
+        rewritten = FrameLog(self._path, len(everything))
+        self._log.close()
+        self._log, self._compact_size, self._whole = rewritten, len(everything), True
+        for update in meanwhile:
+            self.append(update)

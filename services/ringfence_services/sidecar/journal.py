@@ -32,6 +32,7 @@ class Journal:
         if self._segments and not self.last:  # the last boot died before its first write
             self.last = self._segments[-1] - 1
         self._appended = asyncio.Event()
+        self._syncing = asyncio.Lock()
 
     def append(self, events: list[Event]) -> None:
         """Raises `OSError` if the disk or the spool is full; nothing is then stored."""
@@ -68,14 +69,15 @@ class Journal:
 
     async def sync(self, roll: bool = False) -> None:
         """Reach the disk, and start a new segment if this one is full or `roll` says so."""
-        segment = self._open
-        if segment is None:
-            return
-        if roll or segment.size >= SEGMENT_BYTES:
-            self._open = None
-        await asyncio.to_thread(segment.sync)
-        if segment is not self._open:
-            segment.close()
+        async with self._syncing:
+            segment = self._open
+            if segment is None:
+                return
+            if roll or segment.size >= SEGMENT_BYTES:
+                self._open = None
+            await asyncio.to_thread(segment.sync)
+            if segment is not self._open:
+                segment.close()
 
     def disposable(self, settled: int) -> list[int]:
         """The closed segments whose events are all safe elsewhere and counted in `settled`."""
@@ -86,11 +88,11 @@ class Journal:
         # A gap in seq, as between boots, is closed once a later event is done.
         return [first for first, end in zip(self._segments, ends, strict=False) if end <= done]
 
-    def dispose(self, segments: list[int]) -> None:
+    async def dispose(self, segments: list[int]) -> None:
         for first in segments:
             self._segments.remove(first)
             self.size -= self._path(first).stat().st_size
-            self._path(first).unlink()
+            await asyncio.to_thread(self._path(first).unlink)
         self.size = self.size if self._segments else 0
 
     def _read_recent(self, after: int, max_bytes: int) -> list[Event]:

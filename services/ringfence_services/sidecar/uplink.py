@@ -42,6 +42,7 @@ class Uplink:
         self.writable = True
         self._behind_since: float | None = None
         self._news = asyncio.Event()
+        self._tidying = asyncio.Lock()
         self._flush_due = self._erased = False
         self._registered = 0
         self._register(replace)
@@ -131,12 +132,13 @@ class Uplink:
 
     async def tidy(self, roll: bool = False) -> None:
         """Reach the disk, and delete what is no longer needed there."""
-        roll, self._erased = roll or self._erased or not self.writable, False
-        await self.journal.sync(roll)
-        segments = self.journal.disposable(self.mirror.settled)
-        if segments or self._saved.untidy:
-            self._saved.sync()
-            self.journal.dispose(segments)
+        async with self._tidying:
+            roll, self._erased = roll or self._erased or not self.writable, False
+            await self.journal.sync(roll)
+            segments = self.journal.disposable(self.mirror.settled)
+            if segments or self._saved.untidy:
+                await self._saved.sync()
+                await self.journal.dispose(segments)
 
     def _register(self, replace: bool) -> None:
         self._registered = self.mirror.seq + 1

@@ -175,6 +175,8 @@ class Coordinator:
     def conclude(self) -> Step:
         step, self.step = self.step, Step(Record(revision=0, ts=0.0))
         self.notices.note_totals(self.now)
+        if self.ledger.opened:
+            self.ledger.forget_idle()
         news = self.ledger.report()
         for level in news.pools:
             self.notices.note_pool(level, self.now)

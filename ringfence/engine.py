@@ -91,6 +91,9 @@ class Engine:
                 curve.append((reading.ts, reading.knowledge))
                 if len(curve) > CURVE_POINTS:
                     del curve[1::2]
+        if step.record.readings:
+            for ended in self._curves.keys() - coordinator.notices.state.cases.keys() - {""}:
+                del self._curves[ended]
         return coordinator.conclude()
 
     def _profile(self, key: MonitorKey) -> Profile:

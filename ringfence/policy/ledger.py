@@ -13,9 +13,11 @@ from ringfence.policy.book import Book, Total
 from ringfence.policy.pools import POOLS, Pools
 from ringfence.policy.roster import Roster
 from ringfence_schemas.events import BOOT_SHIFT, LeaseRequest, Measurement, Pool, Survey
+from ringfence_schemas.policy import DAY
 from ringfence_schemas.updates import Lease, Standing, Update
 
 BOOKS_KEPT = 3  # a model, so that a clock that jumps back finds its book
+ESTABLISHED_GRACE = 365 * DAY  # so that a seasonal customer keeps its access to the reserves
 SERVICE = ""  # the group name under which the whole service is surveyed
 
 
@@ -84,6 +86,7 @@ class Ledger:
                     book.accounts[a].plan for a in roster.accounts_of(group) if a in book.accounts
                 )
             total.plan = max(total.plan, plan)
+        member.last_seen = ts
         member.ordinary_rows += rows - off_support
         if member.ordinary_rows >= policy.established_rows and actor not in roster.first_seen:
             roster.first_seen[actor] = self.news.first_seen[actor] = member.first_seen
@@ -128,18 +131,31 @@ class Ledger:
     def erase(self, account: str) -> None:
         """Forget an account. What it drew from the pools stays debited."""
         actor, group = self.roster.accounts[account].actor, self.roster.group_of(account)
-        self.roster.remove(account)
         for book in self.books():
             book.accounts.pop(account, None)
-        if not self.roster.accounts_of(actor):
-            self.roster.assign(actor, "")
-            self.roster.exempt.pop(actor, None)
-            self.roster.first_seen.pop(actor, None)
+        if self.roster.remove(account):
             self.news.erased.append(actor)
             self.state.leases = {
                 name: held for name, held in self.state.leases.items() if held.lease.holder != actor
             }
         self._recount([group])
+
+    def forget_idle(self) -> None:
+        """Drop the accounts that have spent nothing in any period that is still kept."""
+        roster = self.roster
+        # Counted from a model's oldest book, which a clock that jumps ahead does not move.
+        kept_from = max(
+            self.terms[model].policy.period_end(min(periods) - 1)
+            for model, periods in self.state.books.items()
+        )
+        unspent = set(roster.accounts).difference(*(book.accounts for book in self.books()))
+        for account in filter(unspent.__contains__, list(roster.accounts)):
+            if roster.dispensable(account, kept_from - ESTABLISHED_GRACE):
+                actor = roster.accounts[account].actor
+                established = actor in roster.first_seen
+                if roster.remove(account) and established:
+                    self.news.first_seen.pop(actor, None)
+                    self.news.erased.append(actor)
 
     def lease(self, origin: str, asked: LeaseRequest) -> None:
         """Debit as much of the request as there is room for. A known id changes nothing."""

@@ -10,6 +10,7 @@ from ringfence.caller import ORGANISATION
 class Member(msgspec.Struct, array_like=True, gc=False):
     actor: str
     first_seen: float
+    last_seen: float
     ordinary_rows: int = 0
 
 
@@ -38,7 +39,7 @@ class Roster(msgspec.Struct):
         """Add an account, or move it to the actor that the gateway now names."""
         member = self.accounts.get(account)
         if member is None:
-            member = self.accounts[account] = Member(actor, ts)
+            member = self.accounts[account] = Member(actor, ts, ts)
         else:
             _discard(self.organisations, member.actor, account)
             member.actor = actor
@@ -53,8 +54,23 @@ class Roster(msgspec.Struct):
             self.groups[actor] = coalition
             self.coalitions.setdefault(coalition, {})[actor] = None
 
-    def remove(self, account: str) -> None:
-        _discard(self.organisations, self.accounts.pop(account).actor, account)
+    def remove(self, account: str) -> bool:
+        """Returns whether it was its actor's last account; the actor then goes too."""
+        actor = self.accounts.pop(account).actor
+        _discard(self.organisations, actor, account)
+        if actor in self.organisations:
+            return False
+        self.assign(actor, "")
+        self.exempt.pop(actor, None)
+        self.first_seen.pop(actor, None)
+        return True
+
+    def dispensable(self, account: str, silent_since: float) -> bool:
+        """Links and exemptions last for ever, and established status through a long silence."""
+        member = self.accounts[account]
+        if member.actor in self.groups or member.actor in self.exempt:
+            return False
+        return member.actor not in self.first_seen or member.last_seen < silent_since
 
     def _accounts_of_actor(self, actor: str) -> Iterable[str]:
         if actor.startswith(ORGANISATION):

@@ -54,7 +54,7 @@ class Update(msgspec.Struct, kw_only=True, omit_defaults=True):
     groups: dict[str, str] = {}  # actor -> its coalition's group, or "" for none
     exempt: dict[str, bool] = {}
     first_seen: dict[str, float] = {}  # of actors that have sent enough to become established
-    erased: list[str] = []  # actors
+    erased: list[str] = []  # actors, by an operator or after a long silence
     standings: list[Standing] = []
     pools: list[PoolLevel] = []
     leases: list[Lease] = []

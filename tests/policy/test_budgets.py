@@ -175,3 +175,41 @@ def test_a_clock_that_jumps_and_returns_gives_nothing_back(deploy):
     replica.start()
     deployment.sync()
     assert replica.ask("a") == 429
+
+
+def test_idle_accounts_are_forgotten_but_not_links_exemptions_or_active_ones(deploy):
+    deployment, replica = deploy()
+    answered(replica, ["active", "seasonal", "ring0", "ring1", "staff"], 20)
+    answered(replica, ["left", "stayed"], 10, org="firm")
+    replica.command("link", "ring0", "ring1")
+    replica.command("exempt", "staff")
+    roster = deployment.coordinator.ledger.roster
+
+    def months_pass(count):
+        for _ in range(count):
+            answered(replica, names(f"visitor-{deployment.ts}-", 10), 1)
+            deployment.ts += 30 * DAY
+            answered(replica, ["active"], 1)
+            answered(replica, ["stayed"], 20, org="firm")
+            deployment.sync()
+        visitors = {account for account in roster.accounts if account.startswith("visitor")}
+        assert len(visitors) == 20
+        assert replica.mirror.first_seen == roster.first_seen
+        return roster.accounts.keys() - visitors
+
+    lasting = {"active", "stayed", "ring0", "ring1", "staff"}
+    assert months_pass(6) == lasting | {"seasonal", "left"}
+    assert months_pass(12) == lasting
+    assert roster.first_seen == dict.fromkeys(lasting - {"stayed"} | {"org:firm"}, 1_000)
+    assert replica.mirror.exempt == {"staff"}
+    assert replica.mirror.groups.keys() == {"ring0", "ring1"}
+
+
+def test_a_clock_that_jumps_ahead_forgets_no_established_account(deploy):
+    deployment, replica = deploy()
+    answered(replica, ["seasonal"], 20)
+    for days in (30, 60, 90, 120, 5_000, 9_000, 150):
+        deployment.ts = 1_000.0 + days * DAY
+        replica.ask("b")
+        deployment.sync()
+    assert "seasonal" in replica.mirror.first_seen

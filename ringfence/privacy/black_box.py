@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ringfence.privacy.channel import Channel, Outputs, flat
+from ringfence.privacy.channel import Channel, Outputs, Rows, flat
 from ringfence.privacy.labels import two_sided
 from ringfence.privacy.noise import fresh_normals
 from ringfence.privacy.outputs import UpstreamFault
@@ -38,20 +38,14 @@ class BlackBox:
                 accepted.update(given)
         return accepted
 
-    def release(
-        self,
-        channel: Channel,
-        accepted: Outputs,
-        coords: np.ndarray,
-        remote: np.ndarray | None,
-        noise: np.ndarray,
-    ) -> Outputs:
+    def release(self, channel: Channel, accepted: Outputs, rows: Rows) -> Outputs:
         clean = channel.clip(_by_row(channel, accepted[channel.name]))
-        noisy = channel.shift_inward(clean, channel.field(clean, coords, remote))
-        if remote is not None and channel.is_scores:
-            weight = self._fade * remote.reshape(-1, *[1] * (clean.ndim - 1))
+        noisy = channel.shift_inward(clean, channel.field(clean, rows))
+        if rows.remote is not None and channel.is_scores:
+            weight = self._fade * rows.remote.reshape(-1, *[1] * (clean.ndim - 1))
             noisy += weight * (_top_class_only(noisy) - noisy)
-        noisy += (noise[:, None] * fresh_normals(len(clean), clean[0].size)).reshape(clean.shape)
+        fresh = fresh_normals(len(clean), clean[0].size)
+        noisy += (rows.noise[:, None] * fresh).reshape(clean.shape)
         return channel.publish(noisy, accepted)
 
     def describe(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """One independent output with those that restate it: clean numbers in, published outputs out."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,14 @@ from ringfence.privacy.labels import Classes, two_sided
 from ringfence.privacy.outputs import OutputSpec
 
 Outputs = dict[str, np.ndarray]
+
+
+class Rows(NamedTuple):
+    """What is public about the rows that are being answered."""
+
+    coords: np.ndarray
+    remote: np.ndarray | None  # from `remoteness`
+    noise: np.ndarray
 
 
 def flat(array: np.ndarray) -> np.ndarray:
@@ -39,10 +48,11 @@ class Channel:
         classes = self.labels[self.name]
         return (classes.columns(raw)[..., None] == np.arange(len(classes.names))).astype(np.float64)
 
-    def field(self, clean: np.ndarray, coords: np.ndarray, remote: np.ndarray | None) -> np.ndarray:
+    def field(self, clean: np.ndarray, rows: Rows) -> np.ndarray:
         """The keyed shift. It reads only the shape of `clean`."""
         centred = self.is_scores and clean.shape[-1] > 1
-        return self._field.at(coords, remote, clean[0].size, centred=centred).reshape(clean.shape)
+        shift = self._field.at(rows.coords, rows.remote, clean[0].size, centred=centred)
+        return shift.reshape(clean.shape)
 
     def shift_inward(self, clean: np.ndarray, shift: np.ndarray) -> np.ndarray:
         """Turn back a shift that leaves the range, which projection would only undo."""

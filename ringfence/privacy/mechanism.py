@@ -9,7 +9,7 @@ import numpy as np
 
 from ringfence.keys import Key
 from ringfence.privacy.black_box import BlackBox, MisdeclaredOutput
-from ringfence.privacy.channel import Channel, Outputs, flat
+from ringfence.privacy.channel import Channel, Outputs, Rows, flat
 from ringfence.privacy.field import Field, remoteness
 from ringfence.privacy.outputs import OutputSpec, UpstreamFault, sources_of
 from ringfence.privacy.private_head import PrivateHead
@@ -93,19 +93,19 @@ class Mechanism:
         self, accepted: Outputs, coords: np.ndarray, strangeness: np.ndarray, noise: np.ndarray
     ) -> Outputs:
         """The answers for accepted rows, which may be joined from many requests."""
-        remote = remoteness(strangeness)
+        rows = Rows(coords, remoteness(strangeness), noise)
         if self._undeclared:
             release, channel = self._protection.release, self._channels[0]
             return {
-                name: release(channel, {_LONE: array}, coords, remote, noise)[_LONE]
+                name: release(channel, {_LONE: array}, rows)[_LONE]
                 for name, array in accepted.items()
             }
         released = {name: accepted[name] for name in self._relayed if name in accepted}
         channels = [channel for channel in self._channels if channel.name in accepted]
         if len(channels) > 1:  # together they get the precision that the row was charged
-            noise = noise * math.sqrt(len(channels))
+            rows = rows._replace(noise=noise * math.sqrt(len(channels)))
         for channel in channels:
-            released |= self._protection.release(channel, accepted, coords, remote, noise)
+            released |= self._protection.release(channel, accepted, rows)
         return released
 
     def flips(self, accepted: Outputs, released: Outputs) -> np.ndarray:

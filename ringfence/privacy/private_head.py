@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from ringfence.privacy.channel import Channel, Outputs
+from ringfence.privacy.channel import Channel, Outputs, Rows
 from ringfence.privacy.domains import softmax
 from ringfence.privacy.head import Head
 from ringfence.privacy.noise import fresh_normals
@@ -59,20 +59,13 @@ class PrivateHead:
         self.failures += rows
         return {name: np.empty((rows, 0))}
 
-    def release(
-        self,
-        channel: Channel,
-        accepted: Outputs,
-        coords: np.ndarray,
-        remote: np.ndarray | None,
-        noise: np.ndarray,
-    ) -> Outputs:
-        features, head = accepted[channel.name], self._head
+    def release(self, channel: Channel, accepted: Outputs, rows: Rows) -> Outputs:
+        features, head, noise = accepted[channel.name], self._head, rows.noise
         logits = (
             head.logits(features) if features.size else np.zeros((len(noise), len(head.classes)))
         )
         shift = noise[:, None] * fresh_normals(*logits.shape)
-        shift += channel.field(logits, coords, remote)
+        shift += channel.field(logits, rows)
         noisy = softmax(logits + LOGITS_PER_UNIT * shift)
         return channel.publish(noisy, channel.public_layout(*logits.shape))
 

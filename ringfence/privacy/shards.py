@@ -9,7 +9,7 @@ import numpy as np
 
 from ringfence.keys import Key
 from ringfence.privacy.accountant import precision_cap
-from ringfence.privacy.channel import Channel, Outputs
+from ringfence.privacy.channel import Channel, Outputs, Rows
 from ringfence.privacy.labels import two_sided
 from ringfence.privacy.noise import fresh_normals
 from ringfence.privacy.settings import MechanismSettings
@@ -81,19 +81,12 @@ class Shards:
         valid = np.isfinite(numbers).all(axis=-1) & np.isfinite(votes).all(axis=-1)
         return two_sided(votes) if one_sided else votes, valid
 
-    def release(
-        self,
-        channel: Channel,
-        accepted: Outputs,
-        coords: np.ndarray,
-        remote: np.ndarray | None,
-        noise: np.ndarray,
-    ) -> Outputs:
+    def release(self, channel: Channel, accepted: Outputs, rows: Rows) -> Outputs:
         mean = accepted[channel.name]
         # Noise grows with the diameter, so that one sensitivity serves every kind of output.
-        noise = noise * (channel.domain.diameter(mean.shape[1]) / math.sqrt(2))
+        noise = rows.noise * (channel.domain.diameter(mean.shape[1]) / math.sqrt(2))
         noisy = mean + noise[:, None] * fresh_normals(*mean.shape)
-        noisy += channel.field(noisy, coords, remote)
+        noisy += channel.field(noisy, rows)
         return channel.publish(noisy, channel.public_layout(*mean.shape))
 
     def describe(self) -> dict[str, Any]:

@@ -14,7 +14,8 @@ from faust.stores import rocksdb
 from faust.types import TP
 from rocksdict import WriteBatch
 
-ROCKSDB = {"block_cache_size": 32 * 2**20, "write_buffer_size": 16 * 2**20, "max_open_files": 128}
+# For each partition. Both fill slowly and never shrink, and the system caches the files anyway.
+ROCKSDB = {"block_cache_size": 2 * 2**20, "write_buffer_size": 4 * 2**20, "max_open_files": 128}
 
 Changes = Iterable[tuple[bytes, bytes | None]]  # None deletes
 

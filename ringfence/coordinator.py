@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import msgspec
 import numpy as np
@@ -11,49 +11,26 @@ from ringfence import registry
 from ringfence.caller import COALITION, ORGANISATION, actor_of, name_of
 from ringfence.collusion.changes import Change
 from ringfence.collusion.linker import Linker
+from ringfence.commands import obey
 from ringfence.policy.allocation import Terms
 from ringfence.policy.ledger import Ledger, LedgerState
 from ringfence.policy.notices import Notices, NoticesState
-from ringfence.profile import Profile
 from ringfence.queries import Queries
+from ringfence.step import Lesson, Step
 from ringfence_schemas import codec
 from ringfence_schemas.errors import InputError
 from ringfence_schemas.events import (
     Batch,
     Command,
-    Event,
     LeaseRequest,
     LeaseReturn,
     Measurement,
     Register,
     Request,
-    Survey,
 )
 from ringfence_schemas.records import Edge, Reading, Record
-from ringfence_schemas.updates import Update
 
 FORMAT, VERSION = "coordinator", 1
-
-
-class Lesson(NamedTuple):
-    """Rows for the Monitor to add to their accounts' sketches."""
-
-    model: str
-    period: int
-    profile_id: str
-    queries: Queries
-
-
-class Step(msgspec.Struct):
-    """All that follows from some events. Apply `erased` first, then lessons, then surveys."""
-
-    record: Record
-    updates: list[Update] = []
-    lessons: list[Lesson] = []
-    surveys: list[Survey] = []
-    erased: list[str] = []
-    profiles: list[Profile] = []
-    rejected: list[tuple[str, Event, str]] = []  # origin, event, what is wrong with it
 
 
 class _Stored(msgspec.Struct):
@@ -288,42 +265,9 @@ class Coordinator:
     def _command(self, command: Command) -> None:
         self._read_requests()
         self.step.record.commands.append(command)
-        ledger, ts = self.ledger, command.ts
-        accounts = list(dict.fromkeys(command.accounts))
-        actors = list(dict.fromkeys(ledger.actor(account, ts) for account in accounts))
-        self.notices.revisit(actors)
-        if command.action == "link":
-            for actor in actors:
-                ledger.exempt(actor, False)
-            self._follow(self.linker.link(actors, ts))
-        elif command.action == "unlink":
-            self._follow(self.linker.unlink(actors, ts))
-        elif command.action == "grant":
-            for name, terms in ledger.terms.items():
-                for account in accounts if command.model in ("", name) else ():
-                    book = ledger.book(name, terms.policy.period_of(ts))
-                    ledger.grant(book, account, command.amount)
-        elif command.action == "erase":
-            self._erase(accounts, actors, ts)
-        else:
-            for actor in actors:
-                if command.action == "exempt":
-                    self._follow(self.linker.forget(actor, ts))
-                ledger.exempt(actor, command.action == "exempt")
-
-    def _erase(self, accounts: list[str], actors: list[str], ts: float) -> None:
-        for account in accounts:
-            self.ledger.erase(account)
-        for actor in actors:
-            if not self.ledger.roster.accounts_of(actor):
-                self._follow(self.linker.forget(actor, ts))
-        self.step.erased += accounts
-        self.step.lessons = [
-            lesson._replace(
-                queries=lesson.queries.select(~np.isin(lesson.queries.account, accounts))
-            )
-            for lesson in self.step.lessons
-        ]
+        self._follow(obey(command, self.ledger, self.linker, self.notices))
+        if command.action == "erase":
+            self.step.erase(command.accounts)
 
 
 def _actors(accounts: np.ndarray, orgs: np.ndarray | None) -> np.ndarray:

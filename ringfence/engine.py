@@ -7,11 +7,12 @@ import msgspec
 import numpy as np
 
 from ringfence.collusion.changes import Coalition
-from ringfence.coordinator import Coordinator, Step
+from ringfence.coordinator import Coordinator
 from ringfence.monitor.monitor import Knowledge, Monitor
 from ringfence.profile import Profile
 from ringfence.queries import Queries
 from ringfence.report import CoalitionReport, Member, Report
+from ringfence.step import Step
 from ringfence_schemas import codec
 from ringfence_schemas.decisions import iso
 from ringfence_schemas.events import Batch, Measurement, Register, Survey

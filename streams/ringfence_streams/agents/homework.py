@@ -6,8 +6,9 @@ from collections import defaultdict
 import msgspec
 import numpy as np
 
-from ringfence.coordinator import Coordinator, Step
+from ringfence.coordinator import Coordinator
 from ringfence.queries import Queries
+from ringfence.step import Step
 from ringfence_schemas import codec
 from ringfence_schemas.events import Survey
 

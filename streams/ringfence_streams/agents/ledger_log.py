@@ -12,7 +12,8 @@ from collections.abc import AsyncIterator
 import msgspec
 from aiokafka import TopicPartition
 
-from ringfence.coordinator import Coordinator, Step
+from ringfence.coordinator import Coordinator
+from ringfence.step import Step
 from ringfence_schemas import codec
 from ringfence_schemas.errors import InputError
 from ringfence_schemas.events import Batch

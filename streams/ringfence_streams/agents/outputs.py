@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import msgspec
 
-from ringfence.coordinator import Coordinator, Step
+from ringfence.coordinator import Coordinator
+from ringfence.step import Step
 from ringfence_schemas.events import Batch
 from ringfence_streams.agents.homework import assign
 from ringfence_streams.parts import PART_BYTES, Message, split

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from ringfence.coordinator import Step
 from ringfence.engine import Engine
+from ringfence.step import Step
 from ringfence_schemas.events import Batch
 from ringfence_services.sidecar.frames import FrameLog, read_frames, replace_file
 

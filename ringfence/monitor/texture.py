@@ -43,6 +43,7 @@ class Texture(msgspec.Struct, frozen=True, eq=False):
         values = rows.take(self.columns, axis=1)
         values -= np.minimum.reduce(values, axis=1, keepdims=True)  # allows a brighter device
         values *= self.gain
-        bins = np.minimum(values, BINS - 1, out=values).astype(np.uint8)
+        last = np.full(len(self.columns), BINS - 1, values.dtype)  # much faster than a scalar
+        bins = np.minimum(values, last, out=values).astype(np.uint8)
         count = len(self.starts)
         return self.starts + (bins[:, :count] * BINS + bins[:, count:])

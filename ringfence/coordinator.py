@@ -153,7 +153,7 @@ class Coordinator:
         step, self.step = self.step, Step(Record(revision=0, ts=0.0))
         self.notices.note_totals(self.now)
         if self.ledger.opened:
-            self.ledger.forget_idle()
+            self.ledger.forget_idle(suspects=self.notices.state.case_of)
         news = self.ledger.report()
         for level in news.pools:
             self.notices.note_pool(level, self.now)

@@ -3,7 +3,7 @@
 Spending is kept per account, so merges and splits only recompute sums and never refund.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 import msgspec
 
@@ -140,7 +140,7 @@ class Ledger:
             }
         self._recount([group])
 
-    def forget_idle(self) -> None:
+    def forget_idle(self, suspects: Container[str]) -> None:
         """Drop the accounts that have spent nothing in any period that is still kept."""
         roster = self.roster
         # Counted from a model's oldest book, which a clock that jumps ahead does not move.
@@ -150,8 +150,8 @@ class Ledger:
         )
         unspent = set(roster.accounts).difference(*(book.accounts for book in self.books()))
         for account in filter(unspent.__contains__, list(roster.accounts)):
-            if roster.dispensable(account, kept_from - ESTABLISHED_GRACE):
-                actor = roster.accounts[account].actor
+            actor = roster.accounts[account].actor
+            if actor not in suspects and roster.dispensable(account, kept_from - ESTABLISHED_GRACE):
                 established = actor in roster.first_seen
                 if roster.remove(account) and established:
                     self.news.first_seen.pop(actor, None)

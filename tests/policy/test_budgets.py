@@ -1,5 +1,6 @@
 import pytest
 
+from ringfence.collusion.changes import Change
 from ringfence.policy.pools import POOLS
 from ringfence_schemas.policy import DAY, Certified, Policy
 from tests.policy.deployment import Deployment
@@ -213,3 +214,18 @@ def test_a_clock_that_jumps_ahead_forgets_no_established_account(deploy):
         replica.ask("b")
         deployment.sync()
     assert "seasonal" in replica.mirror.first_seen
+
+
+def test_a_suspect_stays_so_that_its_decision_can_be_revised(deploy):
+    deployment, replica = deploy()
+    answered(replica, ["suspect", "visitor"], 1)
+    deployment.sync()
+    coordinator = deployment.coordinator
+    suspicion = Change(kind="suspected", ts=deployment.ts, coalition="c", joined=("suspect",))
+    coordinator.notices.note_change(suspicion)
+    coordinator.notices.to_draw.clear()  # the linker has no graph of it
+    for _ in range(4):
+        deployment.ts += 30 * DAY
+        replica.ask("active")
+        deployment.sync()
+    assert coordinator.ledger.roster.accounts.keys() == {"suspect", "active"}

@@ -65,7 +65,9 @@ class Relay(msgspec.Struct):
         if len(stint.chain) >= LEAST_CHAIN - 1 and stint.total >= CHAIN_PROOF and populated:
             summary = "Each started at the same pace as the one before it stopped."
             evidence = Evidence("timing", summary, round(stint.total, 1))
-            chain = stint.chain + [account] * (stint.handover >= SURE and stint.scripted)
+            chain = stint.chain + [account] * (
+                stint.handover >= SURE and stint.scripted and stint.steady
+            )
             for at, member in enumerate(chain):
                 docket.file(member, chain[max(at - 2, 0) : at], evidence, ts, family="relay")
             stint.chain = stint.chain[1 - LEAST_CHAIN :]

@@ -44,7 +44,7 @@ class Lineage(msgspec.Struct, array_like=True, gc=False):
     copiers: int = 0  # those that did so with an identical input
     example: bool = False  # an account began with it, and then went on to inputs of its own
     held: bool = False  # accused accounts use it
-    early: list[tuple[int, float]] = []  # first visitors, and what their rows would prove
+    early: list[tuple[int, int, float]] = []  # first visitors: account, row and worth
     centre: np.ndarray | None = None  # of the first near-copies
     spread: float = 0.0
     averaged: int = 0

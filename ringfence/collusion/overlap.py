@@ -16,7 +16,7 @@ from ringfence.collusion.case import SUPPORT_MOST, TELLING, Case
 from ringfence.collusion.columns import grown
 from ringfence.collusion.docket import PROOF, WORTH_FILING, Docket, Lead, Rows
 from ringfence.collusion.lineage import CROWD, VARIED, Hit, Lineage, Lineages
-from ringfence.collusion.neighbours import Neighbours
+from ringfence.collusion.neighbours import MEMORY, Neighbours
 from ringfence.collusion.population import Population
 from ringfence.collusion.stride import Stride, Striders
 
@@ -115,21 +115,13 @@ class Overlap(msgspec.Struct):
         """Weigh an account's first row in a lineage."""
         points = self.neighbours.points
         if self.lineages.hold(lineage, hit, self.accused) and lineage.early:
-            self._revisit(docket, lineage, hit.ts)
+            self._revisit(docket, baseline, lineage, hit)
         if lineage.copiers and not lineage.example:
             lineage.example = any(self._moved_on(rows, hit.row, one) for one in lineage.senders)
         lineage.admit(hit)
         if self.lineages.is_original(lineage, hit, points):
             return
-        chance = hit.chance
-        if lineage.held and lineage.centre is not None:
-            # A ring's lineages are few, so landing in the middle of one is rare at any age.
-            inside = self.neighbours.chance_within(
-                hit.row, lineage.centre, lineage.spread, baseline
-            )
-            inside *= self.lineages.held * self.population.inflation
-            # No best of many was taken here, so the toll for that is given back once it is sure.
-            chance = min(chance, inside / 10 if inside < CERTAIN / 10 else inside)
+        chance = min(hit.chance, self._chance_inside(lineage, hit.row, baseline))
         lineage.average(hit, points)
         near = hit.square or self.lineages.continues_search(lineage, hit, self.copies_are_rare)
         if near and not lineage.public:
@@ -143,6 +135,15 @@ class Overlap(msgspec.Struct):
         if gain >= TELLING or (gain > 0.5 and lineage.visitors >= CROWD):
             case.partners = [*case.partners[-5:], hit.owner]
 
+    def _chance_inside(self, lineage: Lineage, row: int, baseline: Baseline) -> float:
+        """A ring's lineages are few, so landing in the middle of one is rare at any age."""
+        if not lineage.held or lineage.centre is None:
+            return math.inf
+        inside = self.neighbours.chance_within(row, lineage.centre, lineage.spread, baseline)
+        inside *= self.lineages.held * self.population.inflation
+        # No best of many was taken here, so the toll for that is given back as it gets sure.
+        return inside * min(max(inside / CERTAIN, 0.01), 1)
+
     def _moved_on(self, rows: Rows, row: int, account: int) -> bool:
         case = self.cases.get(account)
         if case is None or not case.began_with_copies or self.accused.item(account):
@@ -153,11 +154,11 @@ class Overlap(msgspec.Struct):
         if not lineage.crowded:
             worth = min(worth, self.population.near_limit)
         worth = min(worth, PROOF + 1)
-        if lineage.held or worth <= NEAR_MOST:
+        if lineage.held:
             return worth
-        if len(lineage.early) < CROWD:
-            lineage.early.append((hit.account, worth))
-        return NEAR_MOST
+        if worth >= TELLING and len(lineage.early) < CROWD:
+            lineage.early.append((hit.account, hit.row, worth))
+        return min(worth, NEAR_MOST)
 
     def _copy_gain(self, worth: float, lineage: Lineage, hit: Hit) -> float:
         if lineage.visitors < 2 or (lineage.example and lineage.public):
@@ -166,14 +167,18 @@ class Overlap(msgspec.Struct):
             worth = min(worth, self.population.copy_limit)
         return min(worth, COPY_MOST * (1.25 if lineage.held else 1))
 
-    def _revisit(self, docket: Docket, lineage: Lineage, ts: float) -> None:
+    def _revisit(self, docket: Docket, baseline: Baseline, lineage: Lineage, hit: Hit) -> None:
         """A ring turns out to hold the lineage, so its first visitors' rows now count in full."""
         early, lineage.early = lineage.early, []
-        for account, worth in early:
+        for account, row, worth in early:
             if (case := self.cases.get(account)) and not self.accused.item(account):
-                case.score = max(case.score + worth - NEAR_MOST, worth)
+                counted = min(worth, NEAR_MOST)
+                if lineage.centre is not None and hit.row - row < MEMORY // 2:
+                    inside = decades(self._chance_inside(lineage, row, baseline))
+                    worth = max(worth, min(inside, PROOF + 1, self.population.near_limit))
+                case.score = max(case.score + worth - counted, worth)
                 case.partners = [*case.partners[-3:], *lineage.senders]
-                self._judge(docket, account, case, ts)
+                self._judge(docket, account, case, hit.ts)
 
     def _judge(self, docket: Docket, account: int, case: Case, ts: float) -> None:
         evidence, partners = case.evidence(), case.partners

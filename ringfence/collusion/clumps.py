@@ -7,15 +7,19 @@ from ringfence.monitor.geometry import squared_distances
 MOST_ROWS = 4_000
 SIZES = np.array([2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128])
 GAP = 2.3  # a ratio of radii; natural clusters, such as one letter's in one font, reach about 2
+CORE = 4
 BLUR = 1e-4  # a squared distance, so that identical rows have a ratio
 
 
 def in_clumps(points: np.ndarray, others: np.ndarray, ignored: np.ndarray) -> np.ndarray:
-    """Whether a wide gap lies between each point's nearest others and as many more."""
+    """Whether each point lies among some others, with a wide gap before as many more."""
     sizes = SIZES[: np.searchsorted(SIZES, len(others) / 10, "right")]
     if not len(sizes):
         return np.zeros(len(points), bool)
     squares = squared_distances(points, others) + BLUR
     np.copyto(squares, squares.max(), where=ignored)
+    # The nearest one's own neighbours say how wide its clump is.
+    widths = np.partition(squared_distances(others[squares.argmin(1)], others), CORE)[:, CORE]
     squares.sort()
-    return (squares[:, 2 * sizes - 1] > GAP**2 * squares[:, sizes - 1]).any(1)
+    apart = (squares[:, 2 * sizes - 1] > GAP**2 * squares[:, sizes - 1]).any(1)
+    return apart & (squares[:, 0] < GAP**2 * (widths + BLUR))

@@ -14,7 +14,7 @@ BLUR = 1e-4  # a squared distance, so that identical rows have a ratio
 def in_clumps(points: np.ndarray, others: np.ndarray, ignored: np.ndarray) -> np.ndarray:
     """Whether each point lies among some others, with a wide gap before as many more."""
     sizes = SIZES[: np.searchsorted(SIZES, len(others) / 10, "right")]
-    if not len(sizes):
+    if not len(sizes) or not len(points):
         return np.zeros(len(points), bool)
     squares = squared_distances(points, others) + BLUR
     np.copyto(squares, squares.max(), where=ignored)

@@ -46,3 +46,4 @@ def test_clumps_are_told_from_smooth_rows():
     assert in_clumps(clumped, clumped, itself).mean() > 0.95
     assert in_clumps(smooth, smooth, itself).mean() < 0.01
     assert not in_clumps(clumped[:5], clumped[:5], itself[:5, :5]).any()
+    assert not len(in_clumps(clumped[:0], clumped, itself[:0]))

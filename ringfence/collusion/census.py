@@ -31,38 +31,38 @@ DILUTED, LOOSE = _gains(0.25, 1.2), _gains(0.7, 0.6)
 
 
 class Census:
-    """Arrays by account follow `accounts`."""
+    """Arrays by account follow `accounts`. Those by row hold the tested ones, unless "all"."""
 
     def __init__(self, window: Window, accused: np.ndarray, copies_are_rare: bool) -> None:
         facts, records, self._slots, self._points = window
-        self.accounts, self._senders = np.unique(facts["account"], return_inverse=True)
-        self.accused, self._cells = accused[self.accounts], facts["cell"].copy()
-        self._cell_rows = np.bincount(self._cells)
+        self.accounts, self._all_senders = np.unique(facts["account"], return_inverse=True)
+        self.accused, self._all_cells = accused[self.accounts], facts["cell"].copy()
+        self._cell_rows = np.bincount(self._all_cells)
         telling = records["telling"] & (copies_are_rare | ~records["copy"])
-        self._at = at = np.flatnonzero(telling & ~self.accused[self._senders])
+        self._at = at = np.flatnonzero(telling & ~self.accused[self._all_senders])
         records = records.take(at)
         near = at[:, None] - records["ages"]
-        self._owners = self._senders.take(near, mode="clip")
+        self._owners = self._all_senders.take(near, mode="clip")
         self._pulls, self._copies = records["pulls"] * (near >= 0), records["copy"].copy()
-        self._sender, self._cell = self._senders[at], self._cells[at]
+        self._senders, self._cells = self._all_senders[at], self._all_cells[at]
         count = len(self._cell_rows)
-        pairs, self._pair = np.unique(self._sender * count + self._cell, return_inverse=True)
+        pairs, self._pair = np.unique(self._senders * count + self._cells, return_inverse=True)
         self._pair_sender = pairs // count
-        self.sent = np.bincount(self._sender, minlength=len(self.accounts))
+        self.sent = np.bincount(self._senders, minlength=len(self.accounts))
 
     def __len__(self) -> int:
         """Rows that can be tested."""
-        return len(self._sender)
+        return len(self._senders)
 
     def ranks(self, group: np.ndarray, trust: np.ndarray) -> np.ndarray:
         """For each row, the share of trusted accounts' rows that `group` pulls as hard."""
-        shares = np.bincount(self._cells, group[self._senders])
-        shares = shares / (self._cell_rows + 1) + 0.3 * shares.sum() / len(self._cells) + 1e-9
+        shares = np.bincount(self._all_cells, group[self._all_senders])
+        shares = shares / (self._cell_rows + 1) + 0.3 * shares.sum() / len(self._all_cells) + 1e-9
         pull = np.einsum("ij,ij->i", group.astype(np.float32)[self._owners], self._pulls)
-        pull *= (shares**-0.5).astype(np.float32)[self._cell]
+        pull *= (shares**-0.5).astype(np.float32)[self._cells]
         bins = np.clip(3 * np.log(pull + 1e-9) + 30, 0, BINS - 1).astype(np.intp)
-        bins += self._cell * BINS
-        counts = np.bincount(bins, trust[self._sender], len(shares) * BINS).reshape(-1, BINS)
+        bins += self._cells * BINS
+        counts = np.bincount(bins, trust[self._senders], len(shares) * BINS).reshape(-1, BINS)
         above = counts[:, ::-1].cumsum(1)[:, ::-1]
         overall = (above.sum(0) + 1) / (above[:, 0].sum() + 1)
         local = (above + CELL_PRIOR * overall) / (above[:, :1] + CELL_PRIOR)
@@ -70,7 +70,7 @@ class Census:
 
     def leanings(self, ranks: np.ndarray, trust: np.ndarray) -> np.ndarray:
         """By account, in standard deviations. It sees a faint pull, but proves nothing."""
-        nats, weights = -np.log(ranks), trust[self._sender] + 1e-9
+        nats, weights = -np.log(ranks), trust[self._senders] + 1e-9
         nats -= nats @ weights / weights.sum()
         variance = nats**2 @ weights / weights.sum()
         return self._total(nats, CELL_NATS) / np.sqrt((self.sent + 3) * variance + 1e-9)
@@ -78,8 +78,8 @@ class Census:
     def evidence(self, ranks: np.ndarray) -> np.ndarray:
         """By account, in decades. A few popular inputs count for nothing."""
         levels = np.add.reduce([ranks <= level for level in LEVELS[1:]], dtype=np.uint8)
-        copied = np.bincount(self._sender[self._copies & (levels > 2)], None, len(self.accounts))
-        counted = ~self._copies | (copied > TUTORIAL)[self._sender]
+        copied = np.bincount(self._senders[self._copies & (levels > 2)], None, len(self.accounts))
+        counted = ~self._copies | (copied > TUTORIAL)[self._senders]
         diluted, loose = (self._total(g[levels] * counted, CELL_DECADES) for g in (DILUTED, LOOSE))
         return np.maximum(diluted, loose)
 
@@ -91,23 +91,23 @@ class Census:
         """
         if not tested.any():
             return tested
-        asking = self._at[tested[self._sender] & (ranks <= HIGH)]
-        asking = asking[self._senders[asking].argsort(kind="stable")[:SAMPLE]]
-        theirs = np.flatnonzero((group | tested)[self._senders])[-MOST_ROWS:]
-        senders = self._senders[asking]
+        asking = self._at[tested[self._senders] & (ranks <= HIGH)]
+        asking = asking[self._all_senders[asking].argsort(kind="stable")[:SAMPLE]]
+        theirs = np.flatnonzero((group | tested)[self._all_senders])[-MOST_ROWS:]
+        senders = self._all_senders[asking]
         points, others = (self._points[self._slots[rows]] for rows in (asking, theirs))
-        inside = in_clumps(points, others, senders[:, None] == self._senders[theirs])
+        inside = in_clumps(points, others, senders[:, None] == self._all_senders[theirs])
         rows = np.bincount(senders, minlength=len(tested))
         passed = 2 * np.bincount(senders, inside, len(tested)) > rows
         return passed & (2 * np.count_nonzero(passed) > np.count_nonzero(rows))
 
     def beside(self, tested: np.ndarray, among: np.ndarray) -> dict[int, list[int]]:
         """For each `tested` account, those `among` the others that pull it most, hardest first."""
-        rows = np.flatnonzero(tested[self._sender])
+        rows = np.flatnonzero(tested[self._senders])
         owners, pulls = self._owners[rows], self._pulls[rows]
         row, rank = np.nonzero(among[owners] & (pulls > 0))
         order = (-pulls[row, rank]).argsort(kind="stable")
-        pairs = self._sender[rows[row[order]]], owners[row[order], rank[order]]
+        pairs = self._senders[rows[row[order]]], owners[row[order], rank[order]]
         found: dict[int, list[int]] = {}
         for account, other in zip(*(self.accounts[side].tolist() for side in pairs), strict=True):
             found.setdefault(account, []).append(other)

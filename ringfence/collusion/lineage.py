@@ -148,7 +148,8 @@ class Lineages(msgspec.Struct):
             return lineage, worth * (run > 1), worth * (run == 1)
         lineage.varied |= hit.chance < VARIED
         straight = hit.alignment > STRAIGHT
-        if JUMPS * before < hit.square < SHRINKS * before and (hit.alignment > ALIGNED or not run):
+        plausible = hit.alignment > ALIGNED or not run or hit.account != hit.owner
+        if JUMPS * before < hit.square < SHRINKS * before and plausible:
             self.runs[slot] = run + 1
             return lineage, (0.0, 0.9, 1.1)[min(run, 2)] + 0.3 * straight, 0.0
         self.runs[slot] = run if run > 1 or hit.square < STALLS * before else 0

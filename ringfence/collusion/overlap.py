@@ -26,6 +26,7 @@ CERTAIN = 1e-4
 # One lineage is never proof, unless a ring already holds it.
 NEAR_MOST = 3.8
 COPY_MOST = 0.9  # so it takes more identical inputs than a tutorial has
+EDITED = 0.2  # of the squared distance to another account's nearest row
 MOVED_ON = 8  # rows of its own, after a tutorial
 ENOUGH_FILINGS = 4
 WELL_KNOWN = 5  # accounts
@@ -53,7 +54,7 @@ class Overlap(msgspec.Struct):
         return self.population.copy_limit > COPY_MOST
 
     def sift(self, rows: Rows, baseline: Baseline, docket: Docket) -> tuple[list[Lead], np.ndarray]:
-        """Also returns which rows are copies beyond doubt."""
+        """Also returns which rows are sure copies, or edits of their account's own."""
         self.accused = grown(self.accused, len(docket.names))
         own, other = self.neighbours.add(rows, baseline)
         from_own = (own.chance < 4 * NOTABLE) & (own.square <= 2 * other.square) | (own.square == 0)
@@ -72,7 +73,8 @@ class Overlap(msgspec.Struct):
         hits = map(Hit, *(column.tolist() for column in (*columns, *match)))
         weigh = partial(self._weigh, docket, baseline, rows)
         leads: list[Lead] = list(zip(at.tolist(), repeat(weigh), zip(hits)))
-        return leads, (chance < CERTAIN) | (own.square == 0) | varied
+        edited = from_own & (own.square < EDITED * other.square)
+        return leads, (chance < CERTAIN) | (own.square == 0) | varied | edited
 
     def _weigh(self, docket: Docket, baseline: Baseline, rows: Rows, hit: Hit) -> None:
         account, own = hit.account, hit.account == hit.owner

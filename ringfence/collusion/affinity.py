@@ -20,6 +20,7 @@ from ringfence.collusion.vicinity import WINDOW, Vicinity
 from ringfence_schemas.decisions import Evidence
 
 REVIEWS = 16  # while the window's rows are replaced, so their cost a row is constant
+REST = 2.0  # seconds between reviews, so that a busy service has only a sample of its rows read
 COALITIONS = 4  # at each review, in turn
 REFINEMENTS = 3
 JOINING = 4.0  # decades; the rest of the proof is that the group exists, and is clumped
@@ -47,13 +48,16 @@ class Affinity(msgspec.Struct):
     # By account, at the last review: towards the suspects, and the most towards any coalition.
     leanings: np.ndarray = msgspec.field(default_factory=lambda: np.zeros((0, 2), np.float32))
     turn: int = 0
+    reviewed_at: float = 0.0
 
-    def is_due(self, rows: int) -> bool:
-        return rows % BATCH == 0 and (rows - self.vicinity.rows) * REVIEWS >= min(rows, WINDOW)
+    def is_due(self, rows: int, ts: float) -> bool:
+        enough = (rows - self.vicinity.rows) * REVIEWS >= min(rows, WINDOW)
+        return enough and rows % BATCH == 0 and abs(ts - self.reviewed_at) >= REST
 
     def review(
         self, rows: int, ts: float, overlap: Overlap, closeness: Closeness, docket: Docket
     ) -> None:
+        self.reviewed_at = ts
         window = self.vicinity.extend(rows, overlap.neighbours, closeness, docket.accused)
         census = Census(window, docket.accused, overlap.copies_are_rare)
         if not len(census):

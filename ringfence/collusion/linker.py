@@ -86,7 +86,7 @@ class Linker:
         for _, follow, details in leads:
             follow(*details)
         now = float(ts[-1])
-        if watch.affinity.is_due(watch.rows):
+        if watch.affinity.is_due(watch.rows, now):
             watch.affinity.review(watch.rows, now, watch.overlap, baseline.closeness, docket)
         if watch.rows % EXPIRY_ROWS == 0:
             self._book.expire(now)

@@ -10,6 +10,7 @@ from ringfence.collusion.columns import grown
 from ringfence.collusion.neighbours import MEMORY, Neighbours
 
 WINDOW = 1 << 16
+MOST_NEW = WINDOW // 16  # rows before these only serve as neighbours
 CELL_ROWS = 2_048  # the latest, which a new row is compared with
 NEAREST = 3
 # Unrelated rows expected as near. Below the first, nearer adds little. Past the second is nothing.
@@ -48,7 +49,7 @@ class Vicinity(msgspec.Struct):
         """Read `memory` up to row `end`."""
         numbers = np.arange(max(end - WINDOW, 0), end)
         slots = numbers % MEMORY
-        facts, first = memory.facts.take(slots), len(numbers) - (end - self.rows)
+        facts, first = memory.facts.take(slots), len(numbers) - min(end - self.rows, MOST_NEW)
         accounts, cells = facts["account"], facts["cell"].astype(np.uint8)
         order = cells.argsort(kind="stable")
         found = []
@@ -59,7 +60,7 @@ class Vicinity(msgspec.Struct):
                 points = memory.points.take(slots[inside], axis=0)
                 near, squares = _nearest_earlier(points, asking)
                 found.append((inside[asking], asking, inside[near], squares))
-        new = np.zeros(end - self.rows, _RECORD)
+        new = np.zeros(len(numbers) - first, _RECORD)
         if found:
             at, earlier, near, squares = map(np.concatenate, zip(*found, strict=True))
             cell, own = cells[at, None], accounts[near] == accounts[at, None]
@@ -77,7 +78,8 @@ class Vicinity(msgspec.Struct):
             )
             new["telling"][at - first] = ~(varies.any(1) | opening)
             new["copy"][at - first] = same[:, 0]
-        self.records = np.concatenate([self.records[len(self.records) - first :], new])
+        skipped = np.zeros(min(end - self.rows, WINDOW) - len(new), _RECORD)
+        self.records = np.concatenate([self.records, skipped, new])[-WINDOW:]
         self.rows = end
         return Window(facts, self.records, slots, memory.points)
 

@@ -3,8 +3,9 @@ import pytest
 
 from benchmarks.traffic import RINGS, simulate, world_of
 from benchmarks.traffic.honest import add_honest
+from benchmarks.traffic.live import add_burst
 from benchmarks.traffic.lookalikes import add_segments
-from benchmarks.traffic.rings import add_framers
+from benchmarks.traffic.rings import add_framers, add_ring
 from benchmarks.traffic.scoring import link, score_linker
 from ringfence.collusion.clumps import in_clumps
 
@@ -36,6 +37,16 @@ def test_a_victim_in_the_middle_of_a_rings_clumps_stays_free(source):
     score = score_linker(log, link(log)[0])
     assert score.wronged == 0
     assert score.rings["framers"].recall > 0.5
+
+
+def test_a_busy_service_has_a_sample_reviewed():
+    world = world_of("ratings")
+    add_burst(world, "honest", world.real(150_000), 1_000, seconds=4.5)
+    add_ring(world, "flood", *RINGS["flood"])
+    log = world.log()
+    score = score_linker(log, link(log)[0])
+    assert score.wronged == 0
+    assert score.rings["flood"].recall >= 0.9
 
 
 def test_clumps_are_told_from_smooth_rows():

@@ -27,6 +27,7 @@ class Baseline(msgspec.Struct, frozen=True, eq=False):
     habitat: Habitat
     minorities: Minorities
     probes: tuple[list[str], np.ndarray]  # attack families, and their probes' mean headings
+    trimmed: bool  # a robust fit, which may have left out honest rows too
 
     @classmethod
     def fit(
@@ -64,6 +65,7 @@ class Baseline(msgspec.Struct, frozen=True, eq=False):
             habitat,
             Minorities.fit(habitat.assess(*scores(encoded))),
             (list(families), np.array([rows["heading"].mean(0) for rows in strays])),
+            robust,
         )
 
     @property

@@ -23,6 +23,7 @@ MIN_ROWS, MAX_ROWS = 3, 24
 COHORT = 5  # accounts that must share a pattern
 LEAST_GAIN = 0.5  # a row, on average
 LEAST_TYPICAL = 0.6
+WARM_UP = 2_000  # rows for which a robust fit waits for witnesses
 MAX_PATTERNS = 16
 MAX_RUNS = 100_000
 SUMMARY = "Their inputs leave the reference in one direction, which other accounts' do not."
@@ -107,7 +108,8 @@ class Deviation(msgspec.Struct):
         if pattern.examined != row // BATCH:
             pattern.examined = row // BATCH
             known = self.sightings.are_expected(pattern, baseline.minorities, row)
-            pattern.excused = known or self.witnesses.excuse(pattern, docket.accused)
+            early = baseline.trimmed and row < WARM_UP and not self.witnesses.have_spoken
+            pattern.excused = known or early or self.witnesses.excuse(pattern, docket.accused)
         if not pattern.excused:
             # Patterns that explain the account almost as well may be the same ring's.
             others = [other for _, other in fits if other is not pattern and other.accused]

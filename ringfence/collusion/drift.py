@@ -16,6 +16,7 @@ SURPRISING = 1.3  # one honest row in twenty
 EXPECTED = 0.06  # the share of such rows above which surprise is lowered
 FAR = 3.0  # one in a thousand
 HORIZON = 4_000  # rows
+HEARING = 100  # rows
 PANEL, QUORUM = 32, 13  # the latest witnesses, who decide on drift
 DRIFT_BEGINS, DRIFT_ENDS = 0.45, 0.08
 COMMONPLACE = 0.01  # of the witnesses
@@ -37,6 +38,10 @@ class Witnesses(msgspec.Struct):
         return cls(
             np.zeros(SEATS, stray_dtype(width)), seats, seats.copy(), np.zeros(0, np.float32)
         )
+
+    @property
+    def have_spoken(self) -> bool:
+        return bool(self.tally[0] >= HEARING)
 
     def hear(self, rows: Rows, strays: np.ndarray, copied: np.ndarray, accused: np.ndarray) -> bool:
         """True when drift has just begun."""

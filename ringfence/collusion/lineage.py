@@ -13,7 +13,6 @@ HAMMERED = 64  # rows between copies of one input, on average
 OUTLYING = 0.12  # the ratio of two squared distances that are not of one kind
 LONGEST_SEARCH = 16
 ALIGNED, STRAIGHT = 0.2, 0.8  # squared cosines between two steps; rounding bends a line
-VARIED = 3e-3  # the chance below which a row surely varies its parent
 CROWD = 4
 AVERAGED = 16
 
@@ -48,7 +47,6 @@ class Lineage(msgspec.Struct, array_like=True, gc=False):
     centre: np.ndarray | None = None  # of the first near-copies
     spread: float = 0.0
     averaged: int = 0
-    varied: bool = False  # some account has changed another's row
 
     @property
     def public(self) -> bool:
@@ -145,20 +143,19 @@ class Lineages(msgspec.Struct):
             self.runs[slot] = run
             # Rounding stops a search early, and it goes on asking the same thing.
             worth = 1.2 if before else 0.3 * (lineage.size <= LONGEST_SEARCH)
-            return lineage, worth * (run > 1), worth * (run == 1)
-        lineage.varied |= hit.chance < VARIED
-        straight = hit.alignment > STRAIGHT
-        plausible = hit.alignment > ALIGNED or not run or hit.account != hit.owner
+            shown = run > 1 or (run > 0 and before > 0 and hit.account != hit.owner)
+            return (lineage, worth, 0.0) if shown else (lineage, 0.0, worth * (run > 0))
+        aligned, straight = hit.alignment > ALIGNED, hit.alignment > STRAIGHT
+        plausible = aligned or not run or hit.account != hit.owner
         if JUMPS * before < hit.square < SHRINKS * before and plausible:
             self.runs[slot] = run + 1
-            return lineage, (0.0, 0.9, 1.1)[min(run, 2)] + 0.3 * straight, 0.0
+            return lineage, (0.0, 0.7, 1.0)[min(run, 2)] + 0.5 * straight, 0.0
         self.runs[slot] = run if run > 1 or hit.square < STALLS * before else 0
         return lineage, -0.7 * (hit.square > STALLS * before > 0 and run < 2), float(straight)
 
     def continues_search(self, lineage: Lineage, hit: Hit, copies_are_rare: bool) -> bool:
-        above = hit.parent % MEMORY
-        run = self.runs[above]
-        converging = run > 1 or (copies_are_rare and (run > 0 or lineage.varied))
+        run = self.runs[hit.parent % MEMORY]
+        converging = run > 1 or (run > 0 and copies_are_rare and lineage.copiers < CROWD)
         return converging and lineage.size <= LONGEST_SEARCH
 
     def accepts(self, hit: Hit, notable: bool) -> bool:

@@ -15,13 +15,14 @@ from ringfence.collusion.baseline import Baseline
 from ringfence.collusion.case import SUPPORT_MOST, TELLING, Case
 from ringfence.collusion.columns import grown
 from ringfence.collusion.docket import PROOF, WORTH_FILING, Docket, Lead, Rows
-from ringfence.collusion.lineage import CROWD, VARIED, Hit, Lineage, Lineages
+from ringfence.collusion.lineage import CROWD, Hit, Lineage, Lineages
 from ringfence.collusion.neighbours import MEMORY, Neighbours
 from ringfence.collusion.population import Population
 from ringfence.collusion.stride import Stride, Striders
 
 NOTABLE = 0.03  # the chance below which a resemblance is looked into
 NOTABLE_TO_ACCUSED = 0.3
+VARIED = 3e-3  # below which a row surely varies its account's own
 CERTAIN = 1e-4
 # One lineage is never proof, unless a ring already holds it.
 NEAR_MOST = 3.8
@@ -184,7 +185,9 @@ class Overlap(msgspec.Struct):
 
     def _judge(self, docket: Docket, account: int, case: Case, ts: float) -> None:
         evidence, partners = case.evidence(), case.partners
-        if case.searches and evidence.strength >= PROOF:
+        # A step or two may shrink by chance, which must not fuse a known ring with the searchers.
+        sure = case.search > PROOF / 2 or docket.company(account) < WELL_KNOWN
+        if case.searches and sure and evidence.strength >= PROOF:
             partners = partners + self.searchers  # a search may never leave one account
             if account not in self.searchers:
                 self.searchers = [*self.searchers[-2:], account]

@@ -16,10 +16,9 @@ from ringfence.collusion.columns import grown
 from ringfence.collusion.docket import Docket
 from ringfence.collusion.neighbours import BATCH
 from ringfence.collusion.overlap import Overlap
-from ringfence.collusion.vicinity import WINDOW, Vicinity
+from ringfence.collusion.vicinity import REVIEWS, WINDOW, Vicinity
 from ringfence_schemas.decisions import Evidence
 
-REVIEWS = 16  # while the window's rows are replaced, so their cost a row is constant
 REST = 2.0  # seconds between reviews, so that a busy service has only a sample of its rows read
 COALITIONS = 4  # at each review, in turn
 REFINEMENTS = 3
@@ -64,11 +63,8 @@ class Affinity(msgspec.Struct):
             return
         self.leanings = grown(self.leanings, len(docket.names))
         mutual, drawn = self.leanings[census.accounts].T
-        trust, drawn, verdicts = (
-            _trust(np.maximum(mutual, drawn), census),
-            np.zeros(len(mutual)),
-            [],
-        )
+        trust = _trust(np.maximum(mutual, drawn), census)
+        drawn, verdicts = np.zeros(len(mutual)), []
         for members in self._coalitions(census, docket):
             ranks = census.ranks(members, trust)
             np.maximum(drawn, census.leanings(ranks, trust), out=drawn)

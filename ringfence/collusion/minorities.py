@@ -16,7 +16,7 @@ ROWS_AN_ACCOUNT = 8  # so that one busy account makes no excess
 
 
 class Minorities(msgspec.Struct, frozen=True, eq=False):
-    strays: np.ndarray  # each heading is the mean of a few like ones, so it gives no row away
+    strays: np.ndarray  # each heading is the mean of a few like ones, and not a row's own
     rows: int  # of the reference
 
     @classmethod

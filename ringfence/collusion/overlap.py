@@ -16,7 +16,7 @@ from ringfence.collusion.case import SUPPORT_MOST, TELLING, Case
 from ringfence.collusion.columns import grown
 from ringfence.collusion.docket import PROOF, WORTH_FILING, Docket, Lead, Rows
 from ringfence.collusion.lineage import CROWD, Hit, Lineage, Lineages
-from ringfence.collusion.neighbours import MEMORY, Neighbours
+from ringfence.collusion.neighbours import MEMORY, Match, Neighbours
 from ringfence.collusion.population import Population
 from ringfence.collusion.stride import Stride, Striders
 
@@ -61,13 +61,11 @@ class Overlap(msgspec.Struct):
         from_own = (own.chance < 4 * NOTABLE) & (own.square <= 2 * other.square) | (own.square == 0)
         varied = from_own & (own.chance < VARIED) & (own.square > 0)
         chance = self.population.calibrate(rows, other, from_own, varied, self.accused)
-        parents = np.where(from_own, own.row, other.row)
-        self.lineages.open(rows, np.minimum(own.square, other.square), parents)
+        best = Match(*(np.where(from_own, *sides) for sides in zip(own, other, strict=True)))
+        self.lineages.open(rows, np.minimum(own.square, other.square), best.row)
         notable = np.where(self.accused[other.account], NOTABLE_TO_ACCUSED, NOTABLE)
         at = np.flatnonzero(from_own | (chance < notable))
-        parent, owner, _, square, recycled = (
-            np.where(from_own, mine, theirs)[at] for mine, theirs in zip(own, other, strict=True)
-        )
+        parent, owner, _, square, recycled = (column[at] for column in best)
         columns = rows.first + at, rows.accounts[at], rows.ordinal[at], rows.ts[at]
         alignment = self.lineages.alignments(rows.first + at, self.neighbours.points)
         match = parent, owner, square, recycled, chance[at], alignment
@@ -176,7 +174,7 @@ class Overlap(msgspec.Struct):
         for account, row, worth in early:
             if (case := self.cases.get(account)) and not self.accused.item(account):
                 counted = min(worth, NEAR_MOST)
-                if lineage.centre is not None and hit.row - row < MEMORY // 2:
+                if hit.row - row < MEMORY // 2:
                     inside = decades(self._chance_inside(lineage, row, baseline))
                     worth = max(worth, min(inside, PROOF + 1, self.population.near_limit))
                 case.score = max(case.score + worth - counted, worth)

@@ -10,7 +10,8 @@ from ringfence.collusion.columns import grown
 from ringfence.collusion.neighbours import MEMORY, Neighbours
 
 WINDOW = 1 << 16
-MOST_NEW = WINDOW // 16  # rows before these only serve as neighbours
+REVIEWS = 16  # while the window's rows are replaced, so their cost a row is constant
+MOST_NEW = WINDOW // REVIEWS  # rows before these only serve as neighbours
 CELL_ROWS = 2_048  # the latest, which a new row is compared with
 NEAREST = 3
 # Unrelated rows expected as near. Below the first, nearer adds little. Past the second is nothing.

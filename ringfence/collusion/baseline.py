@@ -46,7 +46,7 @@ class Baseline(msgspec.Struct, frozen=True, eq=False):
             kept = kept[ordinary(coords[kept], space.strangeness(coords[kept]))]
         prepared, encoded, coords = prepared[kept], encoded[kept], coords[kept]
         marker = Marker.fit(values_of(prepared, encoded), probes.fleets(space, prepared), rng)
-        lens = Lens.fit(encoded, coords, marker)
+        lens = Lens.fit(encoded, coords, marker, space.kind == "text")
         traits = lens.traits(lens.draw(rng), prepared, encoded, coords)
 
         def scores(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -56,7 +56,8 @@ class Deviation(msgspec.Struct):
         self.sightings.add(rows, strays)
         self.witnesses.recalibrate(strays)
         raw, size, runs = strays.tobytes(), strays.itemsize, self.runs
-        excesses = np.where(copied, 0, strays["surprise"] - ORDINARY).tolist()
+        surplus = strays["surprise"] - ORDINARY
+        excesses = np.where(copied, np.minimum(surplus, 0), surplus).tolist()
         compare = partial(self._compare, docket, baseline)
         for at, account in enumerate(rows.accounts.tolist()):
             excess, run = excesses[at], runs.get(account)

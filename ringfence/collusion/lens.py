@@ -14,6 +14,7 @@ MAX_DIMS = 48
 MAX_CELLS = 32
 ROWS_A_CELL = 100
 FARTHEST = 1e3  # in units; fits a float16
+FINEST = 1e-6  # a squared distance that float16 can tell from 0
 
 
 class Secret(NamedTuple):
@@ -35,10 +36,11 @@ class Lens(msgspec.Struct, frozen=True, dict=True, eq=False):
     sketch_weight: float
     cells: np.ndarray  # centres of regions, in coordinates
     usual: np.ndarray  # each encoded column's most common value
+    grain: float  # the squared distance below which rounding can stop a search
     marker: Marker
 
     @classmethod
-    def fit(cls, encoded: np.ndarray, coords: np.ndarray, marker: Marker) -> "Lens":
+    def fit(cls, encoded: np.ndarray, coords: np.ndarray, marker: Marker, text: bool) -> "Lens":
         inner = coords[:, :-1]
         seen, whole = float(inner.var(0).sum()), float(encoded.var(0).sum())
         weight = 0.5 * max(0.0, 1 - seen / whole) if whole else 0.0
@@ -46,9 +48,9 @@ class Lens(msgspec.Struct, frozen=True, dict=True, eq=False):
         scale = 1 / (np.sqrt(2 * (seen + weight * whole)) or 1.0)
         cells, _ = cluster(inner[:5_000], int(np.clip(len(inner) // ROWS_A_CELL, 1, MAX_CELLS)))
         sketch_weight = float(np.sqrt(weight / dims) * scale)
-        return cls(
-            dims, encoded.mean(0), float(scale), sketch_weight, cells, _modes(encoded[:256]), marker
-        )
+        grain = np.inf if text else max(_grain(encoded[:, :-1]) / (2 * whole or 1), FINEST)
+        centre, usual = encoded.mean(0), _modes(encoded[:256])
+        return cls(dims, centre, float(scale), sketch_weight, cells, usual, grain, marker)
 
     @cached_property
     def dtype(self) -> np.dtype:
@@ -92,6 +94,13 @@ class Lens(msgspec.Struct, frozen=True, dict=True, eq=False):
 def gauge_of(encoded: np.ndarray) -> np.ndarray:
     """The encoder's own measure of oddness, such as how rare a text's words are."""
     return np.minimum(encoded[:, -1] / GAUGE_SCALE, FARTHEST)
+
+
+def _grain(rows: np.ndarray) -> float:
+    """A squared step of one unit in every column, in the units of the finest column."""
+    steps = np.diff(np.sort(rows[:2_000, :: rows.shape[1] // 200 + 1], axis=0), axis=0)
+    units = [np.median(column[column > 0]) for column in steps.T if column.any()]
+    return float(min(units, default=0)) ** 2 * rows.shape[1]
 
 
 def _modes(rows: np.ndarray) -> np.ndarray:

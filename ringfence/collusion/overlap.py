@@ -24,10 +24,12 @@ NOTABLE = 0.03  # the chance below which a resemblance is looked into
 NOTABLE_TO_ACCUSED = 0.3
 VARIED = 3e-3  # below which a row surely varies its account's own
 CERTAIN = 1e-4
+SUPPORTS = 0.01
 # One lineage is never proof, unless a ring already holds it.
 NEAR_MOST = 3.8
 COPY_MOST = 0.9  # so it takes more identical inputs than a tutorial has
 EDITED = 0.2  # of the squared distance to another account's nearest row
+EDITOR, LONG_EDIT = 0.2, 0.5  # a share of an account's rows, and a squared distance
 MOVED_ON = 8  # rows of its own, after a tutorial
 ENOUGH_FILINGS = 4
 WELL_KNOWN = 5  # accounts
@@ -47,6 +49,7 @@ class Overlap(msgspec.Struct):
     population: Population = msgspec.field(default_factory=Population)
     cases: dict[int, Case] = {}
     accused: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(0, bool))  # of overlap
+    edits: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(0, np.int32))  # by account
     searchers: list[int] = []
     striders: Striders = msgspec.field(default_factory=Striders)
 
@@ -68,18 +71,25 @@ class Overlap(msgspec.Struct):
         parent, owner, _, square, recycled = (column[at] for column in best)
         columns = rows.first + at, rows.accounts[at], rows.ordinal[at], rows.ts[at]
         alignment = self.lineages.alignments(rows.first + at, self.neighbours.points)
-        match = parent, owner, square, recycled, chance[at], alignment
+        match = parent, owner, square, recycled, np.where(from_own, own.chance, chance)[at], alignment
         hits = map(Hit, *(column.tolist() for column in (*columns, *match)))
         weigh = partial(self._weigh, docket, baseline, rows)
         leads: list[Lead] = list(zip(at.tolist(), repeat(weigh), zip(hits)))
-        edited = from_own & (own.square < EDITED * other.square)
-        return leads, (chance < CERTAIN) | (own.square == 0) | varied | edited
+        edited = from_own & (own.square < EDITED * other.square) | varied | (own.square == 0)
+        return leads, (chance < CERTAIN) | edited | self._goes_on_editing(rows, own, edited)
+
+    def _goes_on_editing(self, rows: Rows, own: Match, edited: np.ndarray) -> np.ndarray:
+        """Whoever often edits an input also takes steps too long to be sure of."""
+        self.edits = grown(self.edits, len(self.accused))
+        np.add.at(self.edits, rows.accounts[edited], np.int32(1))
+        edits = self.edits[rows.accounts]
+        return (edits >= np.maximum(EDITOR * rows.ordinal, 2)) & (own.square < LONG_EDIT)
 
     def _weigh(self, docket: Docket, baseline: Baseline, rows: Rows, hit: Hit) -> None:
         account, own = hit.account, hit.account == hit.owner
         if not (own or hit.recycled or self.lineages.accepts(hit, hit.chance < NOTABLE)):
             return
-        lineage, convergence, hint = self.lineages.extend(hit)
+        lineage, convergence, hint = self.lineages.extend(hit, baseline.lens.grain)
         if own and not (hit.square or convergence or hint):
             return
         case = self.cases.get(account) or self._open(hit)
@@ -91,11 +101,13 @@ class Overlap(msgspec.Struct):
         if lineage.founder != account:
             if not own and case.enters(lineage.root):
                 self._enter(docket, baseline, rows, case, lineage, hit)
-            elif hit.square and lineage.crowded and not hit.recycled:
+            elif hit.square and lineage.crowded and not hit.recycled and hit.chance < SUPPORTS:
                 case.support = min(case.support + 1, SUPPORT_MOST)
         if case.score + case.support + case.search >= WORTH_FILING:
             self._judge(docket, account, case, hit.ts)
-        if hit.square and (own or hit.chance < CERTAIN) and self.population.many_vary:
+        # Anyone who edits an input takes the smallest steps that there are.
+        varies = hit.square > baseline.lens.grain and (own or hit.chance < CERTAIN)
+        if varies and self.population.many_vary:
             self._judge_stride(docket, case, hit)
 
     def _open(self, hit: Hit) -> Case:

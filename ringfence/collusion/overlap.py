@@ -105,10 +105,8 @@ class Overlap(msgspec.Struct):
                 case.support = min(case.support + 1, SUPPORT_MOST)
         if case.score + case.support + case.search >= WORTH_FILING:
             self._judge(docket, account, case, hit.ts)
-        # Anyone who edits an input takes the smallest steps that there are.
-        varies = hit.square > baseline.lens.grain and (own or hit.chance < CERTAIN)
-        if varies and self.population.many_vary:
-            self._judge_stride(docket, case, hit)
+        if hit.square and (own or hit.chance < CERTAIN) and self.population.many_vary:
+            self._judge_stride(docket, case, hit, baseline.lens.grain)
 
     def _open(self, hit: Hit) -> Case:
         if len(self.cases) >= MAX_CASES:
@@ -205,12 +203,12 @@ class Overlap(msgspec.Struct):
             self.accused[account] = True
             case.filed += docket.company(account) >= WELL_KNOWN
 
-    def _judge_stride(self, docket: Docket, case: Case, hit: Hit) -> None:
+    def _judge_stride(self, docket: Docket, case: Case, hit: Hit, grain: float) -> None:
         # Two rings that are each well known must not fuse just for using the same step.
         if docket.company(hit.account) < WELL_KNOWN:
             stride = case.stride = case.stride or Stride()
             stride.add(hit.ordinal, hit.square)
-            if peers := self.striders.peers(hit.account, stride):
+            if stride.is_scripted(grain) and (peers := self.striders.peers(hit.account, stride)):
                 docket.file(
                     hit.account, peers, stride.evidence(), hit.ts, self.model, "augmentation"
                 )

@@ -11,6 +11,7 @@ from ringfence_schemas.decisions import Evidence
 
 LEAST_STEPS = 5
 ALIKE = math.log(2)  # between mean squared steps
+UNEVEN = 0.6  # the standard deviation of one account's log squared steps
 PEERS, RECENT = 10, 24
 DECADES_A_STEP = 1.25
 
@@ -20,16 +21,24 @@ class Stride(msgspec.Struct, array_like=True, gc=False):
 
     steps: int = 0
     total: float = 0.0  # of log squared steps
+    squares: float = 0.0  # of those logs
     ordinal: int = 0
 
     def add(self, ordinal: int, square: float) -> None:
         if ordinal - self.ordinal > 2:
-            self.steps, self.total = 0, 0.0
-        self.steps, self.total, self.ordinal = (
-            self.steps + 1,
-            self.total + math.log(square),
-            ordinal,
-        )
+            self.steps, self.total, self.squares = 0, 0.0, 0.0
+        self.steps, self.ordinal = self.steps + 1, ordinal
+        self.total += math.log(square)
+        self.squares += math.log(square) ** 2
+
+    @property
+    def size(self) -> float:
+        return self.total / self.steps
+
+    def is_scripted(self, grain: float) -> bool:
+        """A person's edits differ in size, unless they are the smallest that there are."""
+        even = self.squares / self.steps - self.size**2 < UNEVEN**2
+        return self.steps >= LEAST_STEPS and even and self.size > math.log(grain)
 
     def evidence(self) -> Evidence:
         summary = "Nearly all their inputs vary an earlier one, in steps of the same size."
@@ -41,10 +50,8 @@ class Striders(msgspec.Struct):
 
     def peers(self, account: int, stride: Stride) -> list[int]:
         """Some of the accounts whose steps are like this one's, if most recent ones' are."""
-        if stride.steps < LEAST_STEPS:
-            return []
         self.sizes.pop(account, None)
-        size = stride.total / stride.steps
+        size = stride.size
         alike = [other for other, theirs in self.sizes.items() if abs(theirs - size) < ALIKE]
         typical = len(alike) >= max(PEERS, 0.6 * len(self.sizes))
         self.sizes[account] = size

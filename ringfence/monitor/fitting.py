@@ -34,8 +34,11 @@ def fit(rows: np.ndarray, layout: Layout) -> Fit:
     shifted = rows if isinstance(layout, TextLayout) else _shift_some(rows, layout)
     count = min(FOLDS, math.ceil(HELD_OUT * FOLDS / len(rows)))
     folds = [_fit_fold(rows, shifted, layout, _fold(len(rows), at)) for at in range(count)]
-    scores = np.concatenate([fold.scores[fold.held_out] for fold in folds])
     kept = folds[0]
+    # On a borderline table, a fold may have chosen another encoder or other gauges.
+    kinds = [(type(fold.encoder), fold.scores.shape) for fold in folds]
+    alike = [fold for fold, kind in zip(folds, kinds, strict=True) if kind == kinds[0]]
+    scores = np.concatenate([fold.scores[fold.held_out] for fold in alike])
     return kept._replace(support=kept.support.calibrated(scores, kept.scores[~kept.held_out]))
 
 

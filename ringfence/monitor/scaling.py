@@ -7,6 +7,7 @@ from itertools import pairwise
 import msgspec
 import numpy as np
 
+from ringfence.monitor.agreement import Agreement
 from ringfence.monitor.encoding import Encoding
 from ringfence.monitor.layout import TableLayout
 from ringfence.monitor.texture import Texture
@@ -83,6 +84,7 @@ class ColumnScale(Encoding, frozen=True, tag=True):
     knee: np.ndarray  # distance from the centre at which the scale turns logarithmic
     gain: np.ndarray
     impossible: Impossible
+    agreement: Agreement | None
     slot_column: np.ndarray  # for each one-hot slot
     slot_code: np.ndarray  # -1 takes every rare, unseen or missing category
 
@@ -105,20 +107,23 @@ class ColumnScale(Encoding, frozen=True, tag=True):
         slots = [(at, c) for at, known in layout.levels.items() for c in range(-1, len(known))]
         column, code = np.array(slots, np.intp).reshape(-1, 2).T
         centre, knee, gain = np.array([centre, knee, 1 / spread], np.float32)
-        return cls(numbers, centre, knee, gain, impossible, column.copy(), code.astype(np.float32))
+        gauges = impossible, Agreement.fit(rows, list(layout.levels))
+        return cls(numbers, centre, knee, gain, *gauges, column.copy(), code.astype(np.float32))
 
     def assess(self, rows: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
-        """Gauges impossible numbers and unseen categories. One or two are let pass."""
+        """Gauges odd combinations, and more than one or two impossible or unseen values."""
         numbers = rows.take(self.numbers, axis=1) if len(self.slot_code) else rows
         scaled = _fill(np.arcsinh((numbers - self.centre) / self.knee) * self.gain)
-        impossible = self.impossible.count(numbers)
+        gauges = [self.impossible.count(numbers) / 1.5]
+        if self.agreement:
+            gauges.append(self.agreement.gauge(rows))
         if not len(self.slot_code):
-            return scaled, [impossible / 1.5]
+            return scaled, gauges
         codes = rows.take(self.slot_column, axis=1)
         hot = np.fmax(codes, -1) == self.slot_code
         unseen = (hot & (codes < 0)).sum(1)
         scaled = np.concatenate([scaled, hot * np.float32(1.5)], axis=1)
-        return scaled, [impossible / 1.5, unseen / 2.5]
+        return scaled, [*gauges, unseen / 2.5]
 
 
 def learn_scale(rows: np.ndarray, layout: TableLayout) -> SharedScale | ColumnScale:

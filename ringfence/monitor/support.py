@@ -65,7 +65,7 @@ class Support(msgspec.Struct, frozen=True, eq=False):
     distance: float = 1
     residual: float = 1
     roughness: float = 1
-    gauges: tuple[float, ...] = ()
+    gauges: tuple[tuple[float, float], ...] = ()  # each one's limit, and how far above usual it is
 
     @classmethod
     def uncalibrated(cls, coords: np.ndarray) -> "Support":
@@ -80,11 +80,14 @@ class Support(msgspec.Struct, frozen=True, eq=False):
     def calibrated(self, held_out_scores: np.ndarray, own_scores: np.ndarray) -> "Support":
         """A small reference's own rows lie further along its axes than new ones. Both must pass."""
         limits = np.maximum(_limits(held_out_scores), _limits(own_scores)).tolist()
-        return Support(self.mixture, self.unit, limits[0], limits[1], limits[2], tuple(limits[3:]))
+        usual = np.median(held_out_scores, axis=0).tolist()
+        gauges = tuple((a, a - b) for a, b in zip(limits[3:], usual[3:], strict=True))
+        return Support(self.mixture, self.unit, limits[0], limits[1], limits[2], gauges)
 
     def worst(self, gauges: list[np.ndarray]) -> np.ndarray:
-        """How far each row's worst gauge is past its limit; negative for ordinary rows."""
-        return reduce(np.maximum, map(np.subtract, gauges, self.gauges))
+        """How far each row's worst gauge is past its limit, where a usual one is at -1."""
+        paired = zip(gauges, self.gauges, strict=True)
+        return reduce(np.maximum, [(gauge - limit) / margin for gauge, (limit, margin) in paired])
 
     def flaw(self, worst: np.ndarray) -> np.ndarray:
         """The residual that stands for a gauge: none until it nears its limit."""

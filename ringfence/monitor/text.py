@@ -14,7 +14,7 @@ DENSE = COMMON + RARE
 LEAST_COMMON = 3  # texts
 BUCKETS = 1 << 17
 PAIR_WEIGHT = 0.5
-PRIOR_WORDS = 3  # a short text says little, so its rarity is drawn towards the usual
+PRIOR_WORDS = 5  # a short text says little, so its rarity is drawn towards the usual
 
 _SEPARATORS = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
 # Symbols beyond ASCII, and letters of scripts written without spaces, each stand as a word.

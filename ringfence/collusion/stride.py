@@ -9,7 +9,7 @@ import msgspec
 
 from ringfence_schemas.decisions import Evidence
 
-LEAST_STEPS = 5
+LEAST_STEPS, LEAST_SMALL_STEPS = 5, 10
 ALIKE = math.log(2)  # between mean squared steps
 UNEVEN = 0.6  # the standard deviation of one account's log squared steps
 PEERS, RECENT = 10, 24
@@ -22,11 +22,12 @@ class Stride(msgspec.Struct, array_like=True, gc=False):
     steps: int = 0
     total: float = 0.0  # of log squared steps
     squares: float = 0.0  # of those logs
+    first: int = 0  # ordinals
     ordinal: int = 0
 
     def add(self, ordinal: int, square: float) -> None:
         if ordinal - self.ordinal > 2:
-            self.steps, self.total, self.squares = 0, 0.0, 0.0
+            self.steps, self.total, self.squares, self.first = 0, 0.0, 0.0, ordinal
         self.steps, self.ordinal = self.steps + 1, ordinal
         self.total += math.log(square)
         self.squares += math.log(square) ** 2
@@ -38,7 +39,9 @@ class Stride(msgspec.Struct, array_like=True, gc=False):
     def is_scripted(self, grain: float) -> bool:
         """A person's edits differ in size, unless they are the smallest that there are."""
         even = self.squares / self.steps - self.size**2 < UNEVEN**2
-        return self.steps >= LEAST_STEPS and even and self.size > math.log(grain)
+        if self.size > math.log(grain):
+            return even and self.steps >= LEAST_STEPS
+        return even and self.steps >= max(LEAST_SMALL_STEPS, self.ordinal - self.first)
 
     def evidence(self) -> Evidence:
         summary = "Nearly all their inputs vary an earlier one, in steps of the same size."

@@ -26,6 +26,7 @@ class Witnesses(msgspec.Struct):
     """The latest row of each of some established accounts."""
 
     strays: np.ndarray
+    earlier: np.ndarray  # its first row in that seat
     heard: np.ndarray  # row numbers; -1 is an empty seat
     accounts: np.ndarray
     doubt: np.ndarray  # by account: the surprise in its first rows
@@ -34,10 +35,8 @@ class Witnesses(msgspec.Struct):
 
     @classmethod
     def empty(cls, width: int) -> "Witnesses":
-        seats = np.full(SEATS, -1)
-        return cls(
-            np.zeros(SEATS, stray_dtype(width)), seats, seats.copy(), np.zeros(0, np.float32)
-        )
+        (strays, earlier), seats = np.zeros((2, SEATS), stray_dtype(width)), np.full(SEATS, -1)
+        return cls(strays, earlier, seats, seats.copy(), np.zeros(0, np.float32))
 
     @property
     def have_spoken(self) -> bool:
@@ -56,6 +55,8 @@ class Witnesses(msgspec.Struct):
         levels = strays["surprise"][at[~copied[at]], None] >= (-np.inf, SURPRISING, FAR)
         self.tally += levels.sum(0)
         seats = rows.accounts[at] % SEATS
+        new = np.flatnonzero(self.accounts[seats] != rows.accounts[at])[::-1]
+        self.earlier[seats[new]] = strays[at[new]]
         self.strays[seats], self.heard[seats] = strays[at], rows.first + at
         self.accounts[seats] = rows.accounts[at]
         if not self.drifting and strays["surprise"][at].max() < SURPRISING:

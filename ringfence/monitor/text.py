@@ -32,6 +32,7 @@ class HashedText(Encoding, frozen=True, tag=True):
     counts: np.ndarray  # of the texts that use each hash bucket
     usual: float  # mean squared rarity of a text's words
     spread: float
+    length: float  # of a usual text, in words
 
     @classmethod
     def fit(cls, texts: np.ndarray) -> "HashedText":
@@ -42,7 +43,7 @@ class HashedText(Encoding, frozen=True, tag=True):
         rarities = _rarity(counts[buckets] - 1, len(texts))
         mean = float(np.mean(rarities**2)) if len(words) else 0.0
         spread = float(_mean_square(rows, rarities, lengths, mean).std()) + 0.5
-        return cls(len(texts), counts.astype(np.uint16), mean, spread)
+        return cls(len(texts), counts.astype(np.uint16), mean, spread, float(np.median(lengths)))
 
     @cached_property
     def _rarities(self) -> np.ndarray:
@@ -68,8 +69,9 @@ class HashedText(Encoding, frozen=True, tag=True):
         np.add.at(dense.ravel(), cells, np.where(hashes < 0, -weights, weights))
         dense *= np.sqrt(DENSE / (np.vecdot(dense, dense) + 1e-6))[:, None]
         rarity = _mean_square(rows, rarities, lengths, self.usual) / (2.5 * self.spread)
-        length = np.log1p(lengths)
-        return dense, [rarity, length / 2, -length]
+        # Ratios, unlike their logarithms, leave the common short and long texts far from the limit.
+        ratio = (lengths + 1) / (self.length + 1)
+        return dense, [rarity, ratio / 6, 0.5 / ratio]
 
 
 def _split(text: str) -> list[bytes]:

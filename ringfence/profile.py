@@ -27,17 +27,21 @@ class Profile(msgspec.Struct, dict=True):
     baseline: Baseline
 
     @classmethod
-    def fit(cls, inputs: Inputs, robust: bool = False, encoder: str = "") -> "Profile":
-        """`robust` is for inputs that may hold attacks, such as a log."""
+    def fit(
+        cls,
+        inputs: Inputs,
+        robust: bool = False,
+        encoder: str = "",
+        accounts: np.ndarray | None = None,
+    ) -> "Profile":
+        """`robust` is for inputs that may hold attacks. It does better with each row's account."""
         space = Space.fit(inputs, robust=robust, encoder=encoder)
         prepared = space.prepare(inputs)
         most = min(CALIBRATION_ROWS, CALIBRATION_CELLS * len(prepared) // prepared.size)
-        if len(prepared) > most:
-            prepared = prepared[np.sort(np.random.default_rng(0).permutation(len(prepared))[:most])]
-        encoded = space.encode(prepared)
-        return cls(
-            space, Baseline.fit(space, prepared, encoded, space.project(encoded), robust=robust)
-        )
+        kept = np.sort(np.random.default_rng(0).permutation(len(prepared))[:most])
+        senders = (kept if accounts is None else accounts[kept]) if robust else None
+        encoded = space.encode(prepared := prepared[kept])
+        return cls(space, Baseline.fit(space, prepared, encoded, space.project(encoded), senders))
 
     @cached_property
     def id(self) -> str:

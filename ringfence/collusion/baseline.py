@@ -27,7 +27,7 @@ class Baseline(msgspec.Struct, frozen=True, eq=False):
     habitat: Habitat
     minorities: Minorities
     probes: tuple[list[str], np.ndarray]  # attack families, and their probes' mean headings
-    trimmed: bool  # a robust fit, which may have left out honest rows too
+    robust: bool  # so it may have left out honest kinds of row too
 
     @classmethod
     def fit(
@@ -36,14 +36,15 @@ class Baseline(msgspec.Struct, frozen=True, eq=False):
         prepared: np.ndarray,
         encoded: np.ndarray,
         coords: np.ndarray,
-        *,
-        robust: bool = False,
+        senders: np.ndarray | None = None,
     ) -> "Baseline":
-        """`robust` leaves out rows that look like attacks."""
+        """Rows that may hold attacks come with their `senders`, and those are left out."""
         rng = np.random.default_rng(zlib.crc32(coords[:8].tobytes()))  # callers cannot know it
         kept = rng.permutation(len(coords))[:MAX_ROWS]
-        if robust:
-            kept = kept[ordinary(coords[kept], space.strangeness(coords[kept]))]
+        trimmed = False
+        if senders is not None:
+            usual, trimmed = ordinary(coords[kept], space.strangeness(coords[kept]), senders[kept])
+            kept = kept[usual]
         prepared, encoded, coords = prepared[kept], encoded[kept], coords[kept]
         marker = Marker.fit(values_of(prepared, encoded), probes.fleets(space, prepared), rng)
         lens = Lens.fit(encoded, coords, marker, space.kind == "text")
@@ -55,17 +56,17 @@ class Baseline(msgspec.Struct, frozen=True, eq=False):
 
         shifted = probes.from_devices(space, prepared, rng)
         honest = np.r_[encoded, space.encode(shifted)] if len(shifted) else encoded
-        habitat = Habitat.fit(*scores(honest), np.r_[: len(encoded), : len(shifted)], robust)
+        habitat = Habitat.fit(*scores(honest), np.r_[: len(encoded), : len(shifted)], trimmed)
         families, attacks = zip(*probes.attacks(space, prepared, rng), strict=True)
         strays = [habitat.assess(*scores(space.encode(rows))) for rows in attacks]
         return cls(
             lens,
-            Closeness.fit(traits, len(lens.cells), robust),
+            Closeness.fit(traits, len(lens.cells), trimmed),
             Grids.fit(traits["point"].astype(np.float32), rng),
             habitat,
             Minorities.fit(habitat.assess(*scores(encoded))),
             (list(families), np.array([rows["heading"].mean(0) for rows in strays])),
-            robust,
+            senders is not None,
         )
 
     @property

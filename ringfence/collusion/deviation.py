@@ -109,7 +109,7 @@ class Deviation(msgspec.Struct):
         if pattern.examined != row // BATCH:
             pattern.examined = row // BATCH
             known = self.sightings.are_expected(pattern, baseline.minorities, row)
-            early = baseline.trimmed and row < WARM_UP and not self.witnesses.have_spoken
+            early = baseline.robust and row < WARM_UP and not self.witnesses.have_spoken
             pattern.excused = known or early or self.witnesses.excuse(pattern, docket.accused)
         if not pattern.excused:
             # Patterns that explain the account almost as well may be the same ring's.

@@ -71,7 +71,8 @@ class Overlap(msgspec.Struct):
         parent, owner, _, square, recycled = (column[at] for column in best)
         columns = rows.first + at, rows.accounts[at], rows.ordinal[at], rows.ts[at]
         alignment = self.lineages.alignments(rows.first + at, self.neighbours.points)
-        match = parent, owner, square, recycled, np.where(from_own, own.chance, chance)[at], alignment
+        chances = np.where(from_own, own.chance, chance)[at]
+        match = parent, owner, square, recycled, chances, alignment
         hits = map(Hit, *(column.tolist() for column in (*columns, *match)))
         weigh = partial(self._weigh, docket, baseline, rows)
         leads: list[Lead] = list(zip(at.tolist(), repeat(weigh), zip(hits)))

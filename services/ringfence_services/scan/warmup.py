@@ -32,11 +32,12 @@ def learn_profile(log: Log, encoder: str = "") -> tuple[Profile, float]:
         enough = sum(min(count, FAIR_ROWS) for count in counts.values()) >= SAMPLE_ROWS
         if enough or rows >= MOST_ROWS or values >= MOST_VALUES:
             break
-    chosen = fair_sample(np.concatenate([chunk.account for chunk in held]))
+    accounts = np.concatenate([chunk.account for chunk in held])
+    chosen = fair_sample(accounts)
     masks = np.split(chosen, np.cumsum([len(chunk.ts) for chunk in held])[:-1])
     sample = _gather([chunk.inputs for chunk in held], masks)
     try:
-        return Profile.fit(sample, robust=True, encoder=encoder), float(held[-1].ts[-1])
+        return Profile.fit(sample, True, encoder, accounts[chosen]), float(held[-1].ts[-1])
     except InputError as error:
         raise log.problems.error(f"cannot serve as its own --reference: {error}") from None
 

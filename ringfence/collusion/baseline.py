@@ -56,7 +56,8 @@ class Baseline(msgspec.Struct, frozen=True, eq=False):
 
         shifted = probes.from_devices(space, prepared, rng)
         honest = np.r_[encoded, space.encode(shifted)] if len(shifted) else encoded
-        habitat = Habitat.fit(*scores(honest), np.r_[: len(encoded), : len(shifted)], trimmed)
+        origin = np.r_[: len(encoded), : len(shifted)]
+        habitat, held_out = Habitat.fit(*scores(honest), origin, trimmed)
         families, attacks = zip(*probes.attacks(space, prepared, rng), strict=True)
         strays = [habitat.assess(*scores(space.encode(rows))) for rows in attacks]
         return cls(
@@ -64,7 +65,7 @@ class Baseline(msgspec.Struct, frozen=True, eq=False):
             Closeness.fit(traits, len(lens.cells), trimmed),
             Grids.fit(traits["point"].astype(np.float32), rng),
             habitat,
-            Minorities.fit(habitat.assess(*scores(encoded))),
+            Minorities.fit(held_out[: len(encoded)]),
             (list(families), np.array([rows["heading"].mean(0) for rows in strays])),
             senders is not None,
         )

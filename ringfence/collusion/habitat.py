@@ -12,6 +12,8 @@ MOST_SURPRISE = 3.5
 LEVELS = np.linspace(0, MOST_SURPRISE, 15)
 TAIL = 8.0  # degrees of freedom of each region's t distribution
 
+Located = tuple[np.ndarray, np.ndarray, np.ndarray]
+
 
 def stray_dtype(width: int) -> np.dtype:
     return np.dtype(
@@ -49,7 +51,7 @@ class Regions(msgspec.Struct, frozen=True, eq=False):
             volume.append(np.log(values).sum() / (width + TAIL))
         return cls(*(np.hstack(part).astype(np.float32) for part in (whiten, shift, volume)))
 
-    def locate(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def locate(self, points: np.ndarray) -> Located:
         """Each point's likeliest region, its whitened offset there, and that offset's length."""
         white = points @ self.whiten
         white -= self.shift
@@ -75,8 +77,8 @@ class Habitat(msgspec.Struct, frozen=True, eq=False):
         gauge: np.ndarray,
         origin: np.ndarray,
         trimmed: bool,
-    ) -> "Habitat":
-        """Rows with the same `origin` are versions of one reference row."""
+    ) -> tuple["Habitat", np.ndarray]:
+        """Also assesses each row as if new. Those of one `origin` are versions of one row."""
         points = np.ascontiguousarray(coords[:, :-1])
         count = int(np.clip((origin.max() + 1) // (2 * points.shape[1] + 20), 1, MAX_REGIONS))
         labels = cluster(points, count)[1]
@@ -86,11 +88,11 @@ class Habitat(msgspec.Struct, frozen=True, eq=False):
             ]
         regions = Regions.fit(points, labels)
         region, radius = np.empty(len(points), np.intp), np.empty(len(points))
+        white = np.empty_like(points)
         for fold in range(FOLDS):
             held = origin % FOLDS == fold
-            region[held], _, radius[held] = Regions.fit(points[~held], labels[~held]).locate(
-                points[held]
-            )
+            others = Regions.fit(points[~held], labels[~held])
+            region[held], white[held], radius[held] = others.locate(points[held])
         overall = np.median(radius)
         usual = np.array(
             [
@@ -104,17 +106,21 @@ class Habitat(msgspec.Struct, frozen=True, eq=False):
         # Some gauges hardly ever move, and then a little movement must not mean much.
         least = np.median(gauge) + 0.3 * (LEVELS - 1.5)
         gauges = np.maximum(_quantiles(gauge - gauge.min()) + gauge.min() + 1e-3, least)
-        return cls(regions, usual.astype(np.float32), radii, strange, gauges)
+        habitat = cls(regions, usual.astype(np.float32), radii, strange, gauges)
+        return habitat, habitat._strays((region, white, radius), strangeness, gauge)
 
     def assess(self, coords: np.ndarray, strangeness: np.ndarray, gauge: np.ndarray) -> np.ndarray:
         """One record of `stray_dtype` a row."""
-        region, white, radius = self.regions.locate(coords[:, :-1])
+        return self._strays(self.regions.locate(coords[:, :-1]), strangeness, gauge)
+
+    def _strays(self, located: Located, strangeness: np.ndarray, gauge: np.ndarray) -> np.ndarray:
+        region, white, radius = located
         relative = radius / self.usual[region]
         # These two are not judged by region, so a narrow shop may score high on all its rows.
         strange = np.interp(strangeness, self.strangeness, LEVELS) - 0.3
         gauged = np.interp(gauge, self.gauges, LEVELS) * 1.3 - 1
         surprise = np.maximum(np.interp(relative, self.radii, LEVELS), np.maximum(strange, gauged))
-        strays = np.empty(len(coords), stray_dtype(coords.shape[1]))
+        strays = np.empty(len(white), stray_dtype(white.shape[1] + 1))
         strays["region"], strays["surprise"] = region, surprise
         strays["reach"] = np.maximum(relative / self.radii[-1], strangeness / self.strangeness[-1])
         heading = strays["heading"]

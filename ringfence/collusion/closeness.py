@@ -3,6 +3,7 @@
 import msgspec
 import numpy as np
 
+from ringfence.collusion.lens import Lens
 from ringfence.monitor.geometry import squared_distances
 
 BINS = 256
@@ -28,9 +29,9 @@ class Closeness(msgspec.Struct, frozen=True, eq=False):
     shares: np.ndarray  # of the reference, by cell
 
     @classmethod
-    def fit(cls, traits: np.ndarray, cells: int, thinned: bool) -> "Closeness":
+    def fit(cls, traits: np.ndarray, lens: Lens, thinned: bool) -> "Closeness":
         """When the closest pairs were `thinned` out, the tail is drawn in from further off."""
-        traits = traits[:MAX_ROWS]
+        traits, cells = traits[:MAX_ROWS], len(lens.cells)
         points, digests = traits["point"].astype(np.float32), traits["digest"].copy()
         sizes = np.bincount(traits["cell"], minlength=cells)
         counts, twins = np.zeros((cells, BINS)), np.zeros(cells)
@@ -50,6 +51,8 @@ class Closeness(msgspec.Struct, frozen=True, eq=False):
             drawn = _extend(pooled, _dimension(pooled, len(traits)), len(traits))
             near = np.maximum(near, drawn / len(traits) ** 2)
         near[sizes == 0] = near.max(0)
+        # Whole numbers come no nearer than one unit, however near to an average they seem.
+        near = np.maximum(near, near[:, bin_of(np.float32([lens.unit]))])
         return cls(
             near.clip(RAREST, 1).astype(np.float32),
             (twins / pairs).clip(RAREST, 1).astype(np.float32),

@@ -52,6 +52,11 @@ class Lens(msgspec.Struct, frozen=True, dict=True, eq=False):
         centre, usual = encoded.mean(0), _modes(encoded[:256])
         return cls(dims, centre, float(scale), sketch_weight, cells, usual, grain, marker)
 
+    @property
+    def unit(self) -> float:
+        """The squared length of the smallest step."""
+        return self.grain / len(self.centre) if self.grain < np.inf else 0.0
+
     @cached_property
     def dtype(self) -> np.dtype:
         point, marks = ("point", "<f2", (self.dims,)), ("marks", "u1", (len(self.marker.columns),))

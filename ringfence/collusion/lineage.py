@@ -154,7 +154,7 @@ class Lineages(msgspec.Struct):
         return lineage, -0.7 * (hit.square > STALLS * before > 0 and run < 2), float(straight)
 
     def continues_search(self, lineage: Lineage, hit: Hit, copies_are_rare: bool) -> bool:
-        run = self.runs[hit.parent % MEMORY]
+        run = self.runs[hit.row % MEMORY]
         converging = run > 1 or (run > 0 and copies_are_rare and lineage.copiers < CROWD)
         return converging and lineage.size <= LONGEST_SEARCH
 

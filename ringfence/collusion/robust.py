@@ -17,9 +17,8 @@ def ordinary(
 ) -> tuple[np.ndarray, bool]:
     """Which rows to keep, and whether that trims honest rows' tails too.
 
-    A row is odd if it is strange, outside the dense part or a near-copy. Honest rows are odd now and
-    then, and a baseline must know how often. So a row is judged by its account's other rows, and by
-    its own looks only where the accounts are too small for that.
+    Honest rows are outliers or near-copies now and then, and a baseline must know how often. So a
+    row is judged by its account's other rows, and by its own looks only where accounts are small.
     """
     points = np.ascontiguousarray(coords[:, :-1])
     parents, before, near, far = _spacings(points)
@@ -43,7 +42,7 @@ def ordinary(
 def _vouched(
     accounts: np.ndarray, among: np.ndarray, close: np.ndarray, outlying: np.ndarray
 ) -> np.ndarray:
-    """Rows whose account's other rows are seldom outlying, and no closer than most accounts' are."""
+    """Rows whose account's other rows are seldom outlying, and no closer than is usual."""
 
     def others(flags: np.ndarray) -> np.ndarray:
         return np.bincount(accounts, flags & among)[accounts] - flags

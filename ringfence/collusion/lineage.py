@@ -150,12 +150,15 @@ class Lineages(msgspec.Struct):
         if JUMPS * before < hit.square < SHRINKS * before and plausible:
             self.runs[slot] = run + 1
             return lineage, (0.0, 0.7, 1.0)[min(run, 2)] + 0.5 * straight, 0.0
-        self.runs[slot] = run if run > 1 or hit.square < STALLS * before else 0
+        # A search that has stopped does not move again.
+        self.runs[slot] = run if (run > 1 and before) or hit.square < STALLS * before else 0
         return lineage, -0.7 * (hit.square > STALLS * before > 0 and run < 2), float(straight)
 
     def continues_search(self, lineage: Lineage, hit: Hit, copies_are_rare: bool) -> bool:
         run = self.runs[hit.row % MEMORY]
-        converging = run > 1 or (run > 0 and copies_are_rare and lineage.copiers < CROWD)
+        # One shrinking step may be chance, unless its account went on asking.
+        stalled = lineage.size > lineage.visitors + 2 and lineage.copiers < CROWD
+        converging = run > 1 or (run > 0 and copies_are_rare and stalled)
         return converging and lineage.size <= LONGEST_SEARCH
 
     def accepts(self, hit: Hit, notable: bool) -> bool:

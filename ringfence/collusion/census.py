@@ -7,13 +7,14 @@ limits are taken by cell, because narrow shops and like devices are neighbours t
 import numpy as np
 
 from ringfence.collusion.case import TUTORIAL
-from ringfence.collusion.clumps import MOST_ROWS, in_clumps
+from ringfence.collusion.clumps import GAP, MOST_ROWS, in_clumps, least_gap
 from ringfence.collusion.vicinity import Window
 
 BINS = 48  # three for each factor of e
 CELL_PRIOR = 400  # rows of the whole window that each cell's ranks borrow
 CELL_DECADES, CELL_NATS = 3.0, 9.0  # the most that one cell can show
 HIGH = 0.03  # a rank
+SCATTERED = 10  # free accounts, since a few of one kind can look like a group with loose clumps
 SAMPLE = 400  # rows whose clumps are looked at
 LEVELS = np.array([1, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4])
 
@@ -91,12 +92,17 @@ class Census:
         """
         if not tested.any():
             return tested
-        asking = self._at[tested[self._senders] & (ranks <= HIGH)]
-        asking = asking[self._all_senders[asking].argsort(kind="stable")[:SAMPLE]]
-        theirs = np.flatnonzero((group | tested)[self._all_senders])[-MOST_ROWS:]
-        senders = self._all_senders[asking]
-        points, others = (self._points[self._slots[rows]] for rows in (asking, theirs))
-        inside = in_clumps(points, others, senders[:, None] == self._all_senders[theirs])
+        asking = np.flatnonzero(tested[self._senders] & (ranks <= HIGH))
+        asking = asking[self._senders[asking].argsort(kind="stable")[:SAMPLE]]
+        known = not (group & ~self.accused).any()
+        group, senders, everyone = group | tested, self._senders[asking], self._points[self._slots]
+        members, points = group[self._all_senders], everyone[self._at[asking]]
+        near = group[self._owners[asking]].sum() / max(self._owners[asking].size, 1)
+        many = known or np.count_nonzero(tested) >= SCATTERED
+        gap = least_gap(points[:: len(points) // 60 + 1], everyone, members, near) if many else GAP
+        theirs = np.flatnonzero(members)[-MOST_ROWS:]
+        own = senders[:, None] == self._all_senders[theirs]
+        inside = in_clumps(points, everyone[theirs], own, gap)
         rows = np.bincount(senders, minlength=len(tested))
         passed = 2 * np.bincount(senders, inside, len(tested)) > rows
         return passed & (2 * np.count_nonzero(passed) > np.count_nonzero(rows))

@@ -12,7 +12,12 @@ from ringfence.collusion.clumps import in_clumps
 
 @pytest.mark.parametrize(
     ("source", "ring", "recall"),
-    [("letter", "flood", 0.9), ("ratings", "diluted", 0.6), ("customers", "diluted", 0.6)],
+    [
+        ("letter", "flood", 0.9),
+        ("magic", "flood", 0.8),
+        ("ratings", "diluted", 0.6),
+        ("customers", "diluted", 0.6),
+    ],
 )
 def test_a_ring_that_no_single_row_gives_away_is_linked(source, ring, recall):
     log = simulate(source, 400, {ring: RINGS[ring]})

@@ -25,6 +25,7 @@ NOTABLE_TO_ACCUSED = 0.3
 VARIED = 3e-3  # below which a row surely varies its account's own
 CERTAIN = 1e-4
 SUPPORTS = 0.01
+FAINT = 0.4  # an account in the densest part of the data is a little near to everybody
 # One lineage is never proof, unless a ring already holds it.
 NEAR_MOST = 3.8
 COPY_MOST = 0.9  # so it takes more identical inputs than a tutorial has
@@ -138,6 +139,8 @@ class Overlap(msgspec.Struct):
         near = hit.square or self.lineages.continues_search(lineage, hit, self.copies_are_rare)
         if near and not lineage.public:
             gain = self._near_gain(decades(chance), lineage, hit)
+            if gain < TELLING and not (hit.recycled or lineage.held or self._is_suspect(hit.owner)):
+                gain *= FAINT
             case.gain(gain)
             case.near += gain > 0.5
             case.outward += gain > 0.5 and case.score > TELLING and lineage.leads_away(hit, points)
@@ -155,6 +158,10 @@ class Overlap(msgspec.Struct):
         inside *= self.lineages.held * self.population.inflation
         # No best of many was taken here, so the toll for that is given back as it gets sure.
         return inside * min(max(inside / CERTAIN, 0.01), 1)
+
+    def _is_suspect(self, account: int) -> bool:
+        case = self.cases.get(account)
+        return self.accused.item(account) or (case is not None and case.score >= TELLING)
 
     def _moved_on(self, rows: Rows, row: int, account: int) -> bool:
         case = self.cases.get(account)

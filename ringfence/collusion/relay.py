@@ -10,11 +10,14 @@ from ringfence_schemas.decisions import Evidence
 
 OPENING = 5  # gaps after which an account's pace is known
 SLOWEST = 240.0  # seconds between queries
-SHORTEST_STINT = 30.0  # a load test hands over faster
+SHORTEST_STINT = 10.0  # a load test hands over faster
 STEADY = 0.35  # coefficient of variation
+PROMPT, RIVALS_BEGIN = 5, 3  # paces after an account stops
 RECENT, ARRIVALS = 48, 20
 LEAST_CHAIN, CHAIN_PROOF = 5, 10.0
-UNCROWDED = 0.6  # in a crowd, some account always has the same number of requests
+TOLL, TELLING = 1.0, 1.7  # decades for each handover
+LIKE_PACE = 0.9
+COMPARED = 2_000  # accounts
 SURE = 2.3  # decades in one handover, after which its account need not be seen to finish
 
 
@@ -26,6 +29,18 @@ class Activity(msgspec.Struct):
     requests: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(0, np.int64))
     squares: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(0))  # of opening gaps
 
+    def rarity(self, account: int, known: int) -> float:
+        """In decades, of its number of requests. A free tier can make one number common."""
+        counts = self.requests[max(account - COMPARED, 0) : account]
+        same = np.count_nonzero(counts == self.requests[account]) - known
+        share = max(same, 1) / (np.count_nonzero(counts > OPENING) + 1)
+        return -math.log10(max(share, 1 / self.requests[account]))
+
+    def began_alone(self, account: int, since: float, until: float) -> bool:
+        """Accounts are numbered as they begin, so only the next ones can be rivals."""
+        firsts = self.first[max(account - 1, 0) : account + 2]
+        return int(np.count_nonzero((since <= firsts) & (firsts <= until))) == 1
+
 
 class _Stint(msgspec.Struct, array_like=True):
     account: int
@@ -34,13 +49,17 @@ class _Stint(msgspec.Struct, array_like=True):
     handover: float = 0.0
     total: float = 0.0
     scripted: bool = False  # it continues a chain in a way that chance hardly does
+    alone: bool = False  # no other account began around its handover
     quota: int = 0  # the requests of the account before it
+    pace_before: float = 1.0  # and its pace over them all
     chain: list[int] = []  # earlier accounts in it that were sure, or used the same quota
 
 
 class Relay(msgspec.Struct):
     stints: list[_Stint] = []
     arrivals: list[float] = []  # of stints that continued no chain
+    quota: int = 0  # of the last chain that was proved
+    latest: list[int] = []  # its last accounts
 
     def opened(
         self, docket: Docket, activity: Activity, account: int, ts: float, populated: bool
@@ -58,18 +77,20 @@ class Relay(msgspec.Struct):
         rate = self._rate(ts)
         for before in self.stints:
             if 0 <= start - activity.last[before.account] <= 4 * SLOWEST:
-                self._continue(stint, before, activity, start, rate)
+                self._continue(stint, before, activity, ts, rate)
         self.stints = [*self.stints[-RECENT:], stint]
         if not (stint.scripted and (stint.steady or stint.total >= CHAIN_PROOF)):
             self.arrivals = [*self.arrivals[-ARRIVALS:], ts]
         if len(stint.chain) >= LEAST_CHAIN - 1 and stint.total >= CHAIN_PROOF and populated:
             summary = "Each started at the same pace as the one before it stopped."
             evidence = Evidence("timing", summary, round(stint.total, 1))
-            chain = stint.chain + [account] * (
-                stint.handover >= SURE and stint.scripted and stint.steady
-            )
+            sure = stint.alone or (stint.handover >= SURE and stint.steady)
+            chain = stint.chain + [account] * (sure and stint.scripted)
+            # A handover may be missed, so a chain goes on from the last one of its quota.
+            earlier = self.latest if stint.quota == self.quota else []
             for at, member in enumerate(chain):
-                docket.file(member, chain[max(at - 2, 0) : at], evidence, ts, family="relay")
+                docket.file(member, (earlier + chain[:at])[-2:], evidence, ts, family="relay")
+            self.quota, self.latest = stint.quota, chain[-2:]
             stint.chain = stint.chain[1 - LEAST_CHAIN :]
 
     def _rate(self, ts: float) -> float:
@@ -79,21 +100,27 @@ class Relay(msgspec.Struct):
         return max(rates, default=1 / 600)
 
     def _continue(
-        self, stint: _Stint, before: _Stint, activity: Activity, start: float, rate: float
+        self, stint: _Stint, before: _Stint, activity: Activity, ts: float, rate: float
     ) -> None:
         """Make `stint` follow `before`, if that is its best chain so far."""
+        start = float(activity.first[stint.account])
         end, requests = float(activity.last[before.account]), int(activity.requests[before.account])
         lasted = end - float(activity.first[before.account])
         pace = lasted / (requests - 1)
         mismatch = abs(math.log(stint.pace / pace)) if lasted >= SHORTEST_STINT else math.inf
-        if mismatch > 1.6 or start - end > max(8 * pace, 0.5 * lasted):
+        if mismatch > 2 or start - end > max(8 * pace, lasted):
             return
         alike = 0.02 if stint.steady and before.steady and mismatch < 0.25 else 1.0
         handover = -math.log10(rate * max(start - end, pace) * alike)
-        same_quota = requests == before.quota and handover >= UNCROWDED
-        total = min(before.total, 1.5 * CHAIN_PROOF) + handover - 1.2 + 1.2 * same_quota
-        if total > stint.total:
-            stint.handover, stint.total, stint.quota = handover, total, requests
+        repeated = requests == before.quota and abs(math.log(pace / before.pace_before)) < LIKE_PACE
+        rarity = activity.rarity(before.account, len(before.chain)) + 0.4 if repeated else 0.0
+        same_quota = repeated and handover + rarity >= TELLING
+        total = min(before.total, 1.5 * CHAIN_PROOF) + handover + rarity - TOLL
+        if total > stint.total or not stint.quota:
+            stint.handover, stint.total = handover, max(total, 0.0)
+            stint.quota, stint.pace_before = requests, pace
+            prompt = start - end < PROMPT * pace and ts - end > RIVALS_BEGIN * pace
+            stint.alone = same_quota and prompt and activity.began_alone(stint.account, end, ts)
             stint.scripted = alike < 1 or (same_quota and bool(before.chain))
             belongs = same_quota or (before.handover >= SURE and before.scripted)
             stint.chain = [*before.chain[-RECENT:], before.account] if belongs else []

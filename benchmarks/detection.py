@@ -1,11 +1,9 @@
 """How well and how early rings are linked. Each part prints a Markdown table."""
 
 import argparse
-from collections import Counter
 from functools import partial
 from itertools import product
 
-import numpy as np
 from tqdm import tqdm
 
 from benchmarks.peers import PEERS
@@ -19,6 +17,7 @@ from benchmarks.traffic.scoring import link, score, score_linker
 from benchmarks.traffic.unseen import UNSEEN
 from benchmarks.traffic.world import DAY
 from ringfence.profile import Profile
+from ringfence_services.scan.warmup import fair_sample
 
 # source -> honest accounts, about as many as it has distinct rows for
 POPULATIONS = {
@@ -90,15 +89,14 @@ def conditions(seed):
     """On images: a small reference, none at all, a shift for everyone, and a framed victim."""
     simulated = partial(simulate, "fashion", 600, seed=seed)
     log = simulated()
-    counts = Counter(log.account.tolist())
-    weights = np.array([1 / counts[account] for account in log.account.tolist()])
-    sample = np.random.default_rng(0).choice(len(log), 5_000, False, weights / weights.sum())
+    sample = fair_sample(log.account)
+    own = Profile.fit(log.inputs[sample], robust=True, accounts=log.account[sample])
     world = world_of("fashion", seed)
     add_honest(world, 600)
     add_framers(world, 40, 0.02)
     return {
         "300 reference rows": _run(simulated(reference=300)),
-        "no reference": _run(log, Profile.fit(log.inputs[sample], robust=True)),
+        "no reference": _run(log, own),
         "seasonal shift": _run(simulated(season=3.5 * DAY)),
         "framed victim": _run(world.log()),
     }

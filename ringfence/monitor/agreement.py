@@ -10,7 +10,7 @@ MAX_COLUMNS = 64
 BINS = 16
 STEPS = 11  # across a numeric column's range
 PRIOR_ROWS = 8  # that each bin of a partner borrows from the whole column
-SAMPLE = 4_000
+LEAST_ROWS, SAMPLE = 200, 4_000
 
 
 class Agreement(msgspec.Struct, frozen=True, eq=False):
@@ -22,11 +22,11 @@ class Agreement(msgspec.Struct, frozen=True, eq=False):
 
     @classmethod
     def fit(cls, rows: np.ndarray, categories: list[int]) -> "Agreement | None":
-        """None for a table of fine-grained numbers alone."""
+        """None for a small table, or one of fine-grained numbers alone."""
         rows = rows[:SAMPLE, :MAX_COLUMNS]
         count, distinct = rows.shape[1], np.array([len(np.unique(column)) for column in rows.T])
         coded = np.isin(np.arange(count), categories)
-        if count < 2 or not (coded | (distinct <= STEPS)).any():
+        if count < 2 or len(rows) < LEAST_ROWS or not (coded | (distinct <= STEPS)).any():
             return None
         low, high = np.nan_to_num([np.fmin.reduce(rows), np.fmax.reduce(rows)]).astype(float)
         gain = np.where(coded, 1, np.minimum(distinct - 1, STEPS) / np.maximum(high - low, 1e-9))
@@ -40,7 +40,10 @@ class Agreement(msgspec.Struct, frozen=True, eq=False):
         fits = (joint * np.log((np.maximum(joint - 1, 0) + prior) / (given - 1))).sum((1, 3))
         np.fill_diagonal(fits, -np.inf)
         partners, judged = fits.argmax(0), np.arange(count)
-        surprise = -np.log((joint + prior) / given)[partners, :, judged].ravel()
+        chances = ((joint + prior) / given)[partners, :, judged]
+        surprise = -np.log(chances)
+        surprise[..., 0] = (chances * surprise).sum(2)  # a missing value says nothing
+        surprise = surprise.ravel()
         columns = np.r_[partners, judged]
         raw = cls(columns, gain[columns], shift[columns], surprise, judged * BINS**2)
         return msgspec.structs.replace(raw, surprise=surprise / (2 * raw.gauge(rows).std() + 1))

@@ -62,7 +62,7 @@ class Baseline(msgspec.Struct, frozen=True, eq=False):
         strays = [habitat.assess(*scores(space.encode(rows))) for rows in attacks]
         return cls(
             lens,
-            Closeness.fit(traits, lens, trimmed),
+            Closeness.fit(traits, lens, space.categorical.count(False) or lens.dims, trimmed),
             Grids.fit(traits["point"].astype(np.float32), rng),
             habitat,
             Minorities.fit(held_out[: len(encoded)]),

@@ -29,8 +29,11 @@ class Closeness(msgspec.Struct, frozen=True, eq=False):
     shares: np.ndarray  # of the reference, by cell
 
     @classmethod
-    def fit(cls, traits: np.ndarray, lens: Lens, thinned: bool) -> "Closeness":
-        """When the closest pairs were `thinned` out, the tail is drawn in from further off."""
+    def fit(cls, traits: np.ndarray, lens: Lens, numbers: int, thinned: bool) -> "Closeness":
+        """Rows that are close differ only in their `numbers`, and not in their categories.
+
+        When the closest pairs were `thinned` out, the tail is drawn in from further off.
+        """
         traits, cells = traits[:MAX_ROWS], len(lens.cells)
         points, digests = traits["point"].astype(np.float32), traits["digest"].copy()
         sizes = np.bincount(traits["cell"], minlength=cells)
@@ -44,7 +47,9 @@ class Closeness(msgspec.Struct, frozen=True, eq=False):
         pairs = np.maximum(sizes, 1) * len(traits)
         # All cells together see much further into the tail than any one does.
         pooled = counts.sum(0)
-        dimension = _dimension(pooled)
+        # A small reference shows only coarse distances, at which data has more dimensions.
+        caution = float(np.interp(np.log10(len(traits)), (2, 3), (0.7, 1)))
+        dimension = max(min(caution * _dimension(pooled), 0.7 * numbers), LEAST_DIMENSION)
         near = np.array([_extend(curve, min(dimension, _dimension(curve))) for curve in counts])
         near = np.maximum(near / pairs[:, None], _extend(pooled, dimension) / len(traits) ** 2 / 2)
         if thinned:

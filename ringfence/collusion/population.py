@@ -80,14 +80,27 @@ class Population(msgspec.Struct):
         self.all_copies.add(copies, free)
         self.varied.add(varied, np.ones(len(own), bool))
 
-        reached = self.counts.cumsum()
-        shares = (reached[:-1] - 2 * np.sqrt(reached[:-1])) / (reached[-1] + 100)
-        inflations = np.minimum(
-            np.maximum(shares / LEVELS / BY_CHANCE, LEAST_INFLATION), MOST_INFLATION
-        )
-        inflations[0] = inflations[1]
+        inflations = self._inflations()
         self.inflation = float(inflations[3])
         level = LEVELS.searchsorted(chance)
         self.counts *= math.exp(-len(chance) / SLOW)
         self.counts += np.bincount(level[settled & ~copies], minlength=len(self.counts))
-        return chance * inflations.take(level, mode="clip")
+        return chance * np.exp(np.interp(np.log(chance), np.log(LEVELS), np.log(inflations)))
+
+    def _inflations(self) -> np.ndarray:
+        """How many times too often settled accounts reach each level.
+
+        A diluted ring reaches the lowest levels alone, and a poor baseline all of them in turn. So
+        a large inflation is believed only as far as it continues the trend of the upper levels.
+        """
+        total, (rarer, commoner) = self.counts.sum() + 100, self.counts[2:4]
+        falls = min(_at_least(rarer) / (commoner + 1), 1) ** np.log10(LEVELS[2] / LEVELS).clip(0)
+        trend = _at_least(rarer) * falls / total / LEVELS
+        seen = _at_least(self.counts.cumsum()[:-1]) / total / LEVELS / BY_CHANCE
+        inflations = np.clip(seen, LEAST_INFLATION, np.maximum(trend, MOST_INFLATION))
+        inflations[0] = max(min(seen[0], trend[0]), inflations[1])
+        return inflations
+
+
+def _at_least(counts: np.ndarray) -> np.ndarray:
+    return np.maximum(counts - 2 * np.sqrt(counts), 0)

@@ -15,6 +15,7 @@ PROBATION = 5  # first rows, which must be ordinary on the whole
 SURPRISING = 1.3  # one honest row in twenty
 EXPECTED = 0.06  # the share of such rows above which surprise is lowered
 FAR = 3.0  # one in a thousand
+LEVELS = np.array([-np.inf, SURPRISING, FAR, FAR + 0.4, FAR + 1, FAR + 2])  # of `_extremity`
 HORIZON = 4_000  # rows
 HEARING = 100  # rows
 PANEL, QUORUM = 32, 13  # the latest witnesses, who decide on drift
@@ -30,7 +31,7 @@ class Witnesses(msgspec.Struct):
     heard: np.ndarray  # row numbers; -1 is an empty seat
     accounts: np.ndarray
     doubt: np.ndarray  # by account: the surprise in its first rows
-    tally: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(3))  # all, surprising, far
+    tally: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(len(LEVELS)))
     drifting: bool = False
 
     @classmethod
@@ -52,8 +53,7 @@ class Witnesses(msgspec.Struct):
         at = np.flatnonzero(~early & ordinary & ~accused[rows.accounts])
         if not len(at):
             return False
-        levels = strays["surprise"][at[~copied[at]], None] >= (-np.inf, SURPRISING, FAR)
-        self.tally += levels.sum(0)
+        self.tally += (_extremity(strays[at[~copied[at]]])[:, None] >= LEVELS).sum(0)
         seats = rows.accounts[at] % SEATS
         new = np.flatnonzero(self.accounts[seats] != rows.accounts[at])[::-1]
         self.earlier[seats[new]] = strays[at[new]]
@@ -74,13 +74,16 @@ class Witnesses(msgspec.Struct):
     def recalibrate(self, strays: np.ndarray) -> None:
         """Lower each row's surprise by as much as the witnesses share it."""
         if not self.drifting:
-            heard, *counts = self.tally.tolist()
-            surprising, far = ((n - 1.5 * n**0.5) / (heard + 1) for n in counts)
+            shares = (self.tally - 1.5 * np.sqrt(self.tally))[1:] / (self.tally[0] + 1)
             surprise = strays["surprise"]
-            if surprising > EXPECTED:
-                surprise -= 1.5 * math.log10(surprising / EXPECTED) * (surprise < FAR)
-            if far > 10**-FAR:
-                np.minimum(surprise, 0.5 - math.log10(far), out=surprise)
+            if shares[1] > 10**-FAR:
+                most = 0.5 - np.log10(np.maximum(shares[1:], 10**-FAR))
+                most = np.interp(_extremity(strays), LEVELS[2:], most)
+            else:
+                most = np.inf
+            if shares[0] > EXPECTED:
+                surprise -= 1.5 * math.log10(shares[0] / EXPECTED) * (surprise < FAR)
+            np.minimum(surprise, most, out=surprise)
             return
         panel = self._panel(4 * PANEL)
         # In drift, a row must be further out than the witnesses, or head somewhere else.
@@ -105,3 +108,8 @@ class Witnesses(msgspec.Struct):
         typical = self.accounts[seated & (alike > pattern.typical)].tolist()
         outsiders = sum(account not in pattern.members for account in typical)
         return bool(outsiders > 2 + COMMONPLACE * np.count_nonzero(seated))
+
+
+def _extremity(strays: np.ndarray) -> np.ndarray:
+    """Surprise, continued past `FAR` by how far out a row is."""
+    return np.minimum(strays["surprise"], FAR) + np.maximum(strays["reach"] - 1, 0)

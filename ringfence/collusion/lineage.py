@@ -120,7 +120,7 @@ class Lineages(msgspec.Struct):
         lengths = np.vecdot(step, step) * np.vecdot(before, before)
         return np.vecdot(step, before) ** 2 / (lengths + 1e-30)
 
-    def extend(self, hit: Hit, grain: float) -> tuple[Lineage, float, float]:
+    def extend(self, hit: Hit, grain: float, shared_stock: bool) -> tuple[Lineage, float, float]:
         """Add a row to its parent's lineage. Also says how far it shows a search, and hints at one.
 
         Someone who edits an input and retries takes shrinking steps too, but not along one line.
@@ -143,6 +143,8 @@ class Lineages(msgspec.Struct):
             # Rounding stops a search early, and it goes on asking the same thing.
             run = self.runs[slot] = run * (before <= grain)
             worth = 1.2 if before else 0.3 * (lineage.size <= LONGEST_SEARCH)
+            if hit.account != hit.owner and shared_stock:
+                return lineage, 0.0, 0.0
             shown = run > 1 or (run > 0 and before > 0 and hit.account != hit.owner)
             return (lineage, worth, 0.0) if shown else (lineage, 0.0, worth * (run > 0))
         aligned, straight = hit.alignment > ALIGNED, hit.alignment > STRAIGHT

@@ -91,7 +91,9 @@ class Overlap(msgspec.Struct):
         account, own = hit.account, hit.account == hit.owner
         if not (own or hit.recycled or self.lineages.accepts(hit, hit.chance < NOTABLE)):
             return
-        lineage, convergence, hint = self.lineages.extend(hit, baseline.lens.grain)
+        lineage, convergence, hint = self.lineages.extend(
+            hit, baseline.lens.grain, self.population.shares_a_stock
+        )
         if own and not (hit.square or convergence or hint):
             return
         case = self.cases.get(account) or self._open(hit)
@@ -170,9 +172,8 @@ class Overlap(msgspec.Struct):
         return rows.sent_before(account, row) > case.last_copy + MOVED_ON
 
     def _near_gain(self, worth: float, lineage: Lineage, hit: Hit) -> float:
-        if not lineage.crowded:
-            worth = min(worth, self.population.near_limit)
-        worth = min(worth, PROOF + 1)
+        limit = self.population.crowd_limit if lineage.crowded else self.population.near_limit
+        worth = min(worth, limit, PROOF + 1)
         if lineage.held:
             return worth
         if worth >= TELLING and len(lineage.early) < CROWD:

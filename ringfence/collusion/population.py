@@ -14,6 +14,7 @@ LEVELS = np.array([1e-8, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1])
 BY_CHANCE = 2.0  # the best of many earlier rows reaches a level this many times too often
 LEAST_INFLATION, MOST_INFLATION = 1.3, 30.0
 QUORUM = 10  # settled accounts, before which nothing is known of how usual copies are
+SHARING = 0.03  # of rows, identical to another account's
 MUCH_TRAFFIC = 0.2
 SLOW, FAST = 20_000, 300  # rows over which the counts fade
 
@@ -31,7 +32,7 @@ class _Rate(msgspec.Struct, array_like=True):
 
     @property
     def share(self) -> float:
-        return self.hits / (self.rows + 10)
+        return self.hits / (self.rows + 3)
 
 
 class Population(msgspec.Struct):
@@ -46,16 +47,30 @@ class Population(msgspec.Struct):
     @property
     def near_limit(self) -> float:
         """Where honest callers share inputs, a near-copy may be one from another device."""
-        share = self.settled_copies.share
-        return max(-math.log10(share) - 1, 0) if share > 0.03 else math.inf
+        share = self._copies
+        return max(-math.log10(share) - 1, 0) if share > SHARING else math.inf
+
+    @property
+    def crowd_limit(self) -> float:
+        """The same for an input that many vary, which may be one that honest callers share."""
+        share = self._copies
+        return 1 - math.log10(share) if share > SHARING else math.inf
 
     @property
     def copy_limit(self) -> float:
         """The most that an identical input can prove."""
-        known = self.settlers >= QUORUM
-        represented = known and self.settled_copies.rows > 0.1 * self.all_copies.rows
-        share = (self.settled_copies if represented else self.all_copies).share
-        return min(-math.log10(share + 1e-3) - 0.6, math.inf if known else 0)
+        limit = -math.log10(self._copies + 1e-3) - 0.6
+        return limit if self.settlers >= QUORUM else min(limit, 0)
+
+    @property
+    def shares_a_stock(self) -> bool:
+        return self._copies > MUCH_TRAFFIC
+
+    @property
+    def _copies(self) -> float:
+        """The share of honest rows that are identical to another account's."""
+        known = self.settlers >= QUORUM and self.settled_copies.rows > 0.1 * self.all_copies.rows
+        return (self.settled_copies if known else self.all_copies).share
 
     @property
     def many_vary(self) -> bool:
@@ -72,19 +87,21 @@ class Population(msgspec.Struct):
         chance = np.where(own, np.inf, match.chance)
         on_probation = rows.ordinal < PROBATION
         self.blemished[rows.accounts[on_probation & (chance < 1e-3)]] = True
-        free = ~(accused[rows.accounts] | accused[match.account])
+        free = ~accused[rows.accounts]
         settled = free & ~(on_probation | self.blemished[rows.accounts])
         self.settlers += int(np.count_nonzero(settled & (rows.ordinal == PROBATION)))
         copies = (chance < 0.01) & (match.square == 0)
         self.settled_copies.add(copies, settled)
-        self.all_copies.add(copies, free)
+        self.all_copies.add(copies, free & ~accused[match.account])
         self.varied.add(varied, np.ones(len(own), bool))
 
         inflations = self._inflations()
         self.inflation = float(inflations[3])
         level = LEVELS.searchsorted(chance)
         self.counts *= math.exp(-len(chance) / SLOW)
-        self.counts += np.bincount(level[settled & ~copies], minlength=len(self.counts))
+        self.counts += np.bincount(
+            level[settled & ~copies & ~accused[match.account]], minlength=len(self.counts)
+        )
         return chance * np.exp(np.interp(np.log(chance), np.log(LEVELS), np.log(inflations)))
 
     def _inflations(self) -> np.ndarray:

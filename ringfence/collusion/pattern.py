@@ -4,6 +4,7 @@ import msgspec
 import numpy as np
 
 PRIOR_ROWS = 3.0  # a region with few rows borrows the pattern's overall direction
+LATEST = 5  # members that say how typical rows are: the first ones met a vague direction
 TEACHERS = 200  # accounts after which the direction is known
 # A row starts to count at this surprise, and so many standard deviations along the pattern.
 SURPRISING, ALIGNED = 0.95, 1.4
@@ -76,7 +77,7 @@ class Pattern(msgspec.Struct, eq=False):
         if account not in self.members and len(self.members) < TEACHERS:
             if strength:
                 own = float(likeness(strays, self.directions).sum()) / len(strays)
-                self.typical += (own - self.typical) / len(self.members)
+                self.typical += (own - self.typical) / min(len(self.members), LATEST)
                 self.aligned += (self.alignment(strays) - self.aligned) / len(self.members)
             regions = np.arange(len(self.sums))[:, None] == strays["region"]
             self.sums = self.sums + regions @ strays["heading"]

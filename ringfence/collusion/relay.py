@@ -15,8 +15,8 @@ STEADY = 0.35  # coefficient of variation
 PROMPT, RIVALS_BEGIN = 5, 3  # paces after an account stops
 RECENT, ARRIVALS = 48, 20
 LEAST_CHAIN, CHAIN_PROOF = 5, 10.0
-TOLL, TELLING = 1.0, 1.7  # decades for each handover
-LIKE_PACE = 0.9
+TOLL, LEAST_HANDOVER, TELLING = 1.0, 1.3, 1.8  # decades for each handover
+LIKE_PACE = 0.85  # the logarithm of a ratio
 COMPARED = 2_000  # accounts
 SURE = 2.3  # decades in one handover, after which its account need not be seen to finish
 
@@ -120,7 +120,9 @@ class Relay(msgspec.Struct):
             stint.handover, stint.total = handover, max(total, 0.0)
             stint.quota, stint.pace_before = requests, pace
             prompt = start - end < PROMPT * pace and ts - end > RIVALS_BEGIN * pace
-            stint.alone = same_quota and prompt and activity.began_alone(stint.account, end, ts)
+            due = same_quota and prompt and mismatch < LIKE_PACE and handover >= LEAST_HANDOVER
+            stint.alone = due and activity.began_alone(stint.account, end, ts)
             stint.scripted = alike < 1 or (same_quota and bool(before.chain))
             belongs = same_quota or (before.handover >= SURE and before.scripted)
-            stint.chain = [*before.chain[-RECENT:], before.account] if belongs else []
+            kept = before.chain[-RECENT:] if belongs or requests == before.quota else []
+            stint.chain = kept + [before.account] * belongs

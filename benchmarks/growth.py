@@ -14,6 +14,7 @@ import numpy as np
 from benchmarks.experiments.tables import print_table
 from ringfence.engine import Engine
 from ringfence.keys import Key
+from ringfence.process import tune
 from ringfence.profile import Profile
 from ringfence_services.files.log import MOST_CHUNK_ROWS, LogChunk
 from ringfence_services.scan.replay import PUBLIC_KEY, replay
@@ -79,6 +80,7 @@ def timed(call, *arguments):
 
 def measure(case):
     profile, spent = Profile.fit(ordinary(np.random.default_rng(2), 5_000)), [0.0]
+    tune()
     engine, fed = timed(replay, traffic(case, spent), profile, Key(PUBLIC_KEY), 10_000)
     report, reported = timed(engine.report)
     linked = [m.account for coalition in report.coalitions for m in coalition.members]

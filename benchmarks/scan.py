@@ -14,12 +14,12 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
-from threadpoolctl import threadpool_limits
 
 from benchmarks.experiments.tables import print_table
 from benchmarks.peers import PEERS
 from benchmarks.traffic import simulate
 from ringfence.keys import Key
+from ringfence.process import tune
 from ringfence.profile import Profile
 from ringfence_services.files.log import Log
 from ringfence_services.scan.replay import PUBLIC_KEY, scan_log
@@ -75,7 +75,8 @@ def read_formats(table, folder):
 
 
 def main():
-    with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
+    tune()  # as the command does, and here for every path alike
+    with tempfile.TemporaryDirectory() as folder:
         for source, honest in LOGS.items():
             log = simulate(source, honest=honest, seed=0, reference=5_000)
             table = as_table(log)

@@ -18,6 +18,8 @@ import simdjson
 import uvloop
 from aiohttp import web
 
+from ringfence.process import tune
+
 HEAD_LENGTH = "Inference-Header-Content-Length"
 ROWS = re.compile(rb'"shape": ?\[(\d+)')
 
@@ -127,4 +129,5 @@ async def assembled(port, upstream, kafka):
 if __name__ == "__main__":
     name, port, *addresses = sys.argv[1:]
     servers = {each.__name__: each for each in (model, pass_through, parse_and_forward, assembled)}
+    tune()  # so that the sidecar owes none of its standing to these settings
     uvloop.run(servers[name](int(port), *addresses))

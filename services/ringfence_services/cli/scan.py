@@ -51,15 +51,18 @@ def _renaming(text: str) -> tuple[str, str]:
 
 def run(args: argparse.Namespace) -> None:
     from ringfence.keys import Key
+    from ringfence.process import tune
     from ringfence_services.files.reference import load_profile
     from ringfence_services.scan.replay import PUBLIC_KEY, scan_log
     from ringfence_services.scan.table import print_findings
 
     plan = read_settings(args, Policy).plan
     page = args.html and check_output(args.html, args.log, args.reference, args.key_file)
+    profile = load_profile(args.reference, args.encoder) if args.reference else None
+    tune()
     findings = scan_log(
         args.log,
-        load_profile(args.reference, args.encoder) if args.reference else None,
+        profile,
         key=Key(Path(args.key_file).read_bytes().strip() if args.key_file else PUBLIC_KEY),
         plan=plan,
         encoder=args.encoder,

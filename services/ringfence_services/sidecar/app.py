@@ -1,7 +1,6 @@
 """Puts a sidecar together, runs it until it is told to stop, and stops it cleanly."""
 
 import asyncio
-import gc
 import json
 import logging
 from collections.abc import Mapping
@@ -9,11 +8,10 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
 from ringfence.keys import Key
 from ringfence.privacy.mechanism import Mechanism
 from ringfence.privacy.outputs import parse_output
+from ringfence.process import tune
 from ringfence.protection import ProtectedModel
 from ringfence_schemas.errors import InputError
 from ringfence_schemas.link import Link
@@ -44,7 +42,6 @@ async def run(config: Config) -> None:
         link, sql = _connect(config, home, stack)
         key = read_key(home.folder, settings.key_file)
         models = {m.settings.model: _load(m, key, settings.shadow) for m in config.models}
-        threadpool_limits(1)  # from here on, the matrices are too small to share out
         uplink = Uplink(
             home,
             {name: model.protected for name, model in models.items() if model.protected},
@@ -70,9 +67,8 @@ async def run(config: Config) -> None:
             for name, model in replica.protected.items():
                 fields = {"model": name, "guarantee": model.mechanism.describe()}
                 log.info("protecting %s", name, extra={"fields": fields})
-            gc.freeze()
             # Collections would set the tail latency: keep the young ones short and the rest rare.
-            gc.set_threshold(2_000, 200, 1_000)
+            tune(2_000, 200, 1_000)
             admin.ready = True
             print(json.dumps({"url": url, "admin_url": admin_url}), flush=True)
             await watch.until(asyncio.Event().wait())

@@ -1,7 +1,6 @@
 """Runs one Faust app in a process of its own, under the worker that started it."""
 
 import asyncio
-import gc
 import logging
 import os
 import signal
@@ -13,6 +12,7 @@ from typing import NoReturn
 import msgspec
 import uvloop
 
+from ringfence.process import tune
 from ringfence_streams.agents.app import App
 from ringfence_streams.agents.coordinating import Coordinating
 from ringfence_streams.agents.monitoring import Monitoring
@@ -21,7 +21,6 @@ from ringfence_streams.agents.table import Store
 from ringfence_streams.clients import OUTAGES, hush
 from ringfence_streams.supervision import REPORT_SECONDS, Job, Report
 
-GC_ALLOCATIONS = 50_000  # the default would walk a large ledger again and again
 LEAVE_SECONDS = 3
 ANSWER_SECONDS = 2  # after which Kafka counts as out of reach
 
@@ -45,8 +44,7 @@ def _die_with_parent() -> None:
 async def _run(job: Job) -> NoReturn:
     app = App(job)
     role = Coordinating(app) if job.agent == "coordinator" else Monitoring(app)
-    gc.freeze()
-    gc.set_threshold(GC_ALLOCATIONS)
+    tune()
     stop = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
 

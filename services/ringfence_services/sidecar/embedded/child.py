@@ -1,7 +1,6 @@
 """The child process: runs the engine and keeps the history in chDB."""
 
 import asyncio
-import gc
 import json
 import logging
 import os
@@ -15,6 +14,7 @@ from pathlib import Path
 
 import msgspec
 
+from ringfence.process import tune
 from ringfence_schemas.errors import InputError
 from ringfence_schemas.events import Batch
 from ringfence_schemas.records import Record
@@ -139,7 +139,7 @@ def main(descriptor: str, folder: str, retention_days: str, log_level: str) -> N
         log.error("cannot open the ledger in %s: %s", folder, error)
         raise SystemExit(2) from None
     os.nice(5)  # requests come first
-    gc.freeze()
+    tune()
     asyncio.run(child.serve(socket.socket(fileno=int(descriptor))))
 
 

@@ -1,7 +1,9 @@
 """The linker and the ledger as one deterministic state machine: events in, decisions out."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
 from typing import Literal
 
 import msgspec
@@ -13,7 +15,7 @@ from ringfence.collusion.changes import Change
 from ringfence.collusion.linker import Linker
 from ringfence.commands import obey
 from ringfence.policy.allocation import Terms
-from ringfence.policy.ledger import Ledger, LedgerState
+from ringfence.policy.ledger import Bill, Ledger, LedgerState
 from ringfence.policy.notices import Notices, NoticesState
 from ringfence.queries import Queries
 from ringfence.step import Lesson, Step
@@ -56,7 +58,7 @@ class Coordinator:
         in_force = {name: (m.profile.space, m.profile.baseline) for name, m in self.models.items()}
         self.linker = Linker.restore(stored.linker, in_force) if stored.linker else Linker()
         self.step = Step(Record(revision=0, ts=0.0))
-        self._unread: dict[tuple[str, int, str], list[Request]] = {}
+        self._unread: defaultdict[tuple[str, int, str], list[Request]] = defaultdict(list)
         self._welcomed: dict[str, int] = {}
 
     def handle(self, batches: Sequence[Batch]) -> Step:
@@ -69,15 +71,18 @@ class Coordinator:
             origin, last = batch.origin, self.settled.get(batch.origin, 0)
             if batch.events and not self.notices.ledger_id:
                 self.notices.ledger_id = f"{origin}@{batch.events[0].ts}"
+            run: list[Request] = []
             for event in batch.events:
+                if not isinstance(event, Measurement):
+                    if event.seq <= last:
+                        continue
+                    last, self.now = event.seq, event.ts
+                if isinstance(event, Request):
+                    run.append(event)
+                    continue
+                self._charge(origin, run)
                 if isinstance(event, Measurement):
                     self.measured(event)
-                    continue
-                if event.seq <= last:
-                    continue
-                last, self.now = event.seq, event.ts
-                if isinstance(event, Request):
-                    self._request(origin, event)
                 elif isinstance(event, LeaseRequest):
                     if event.model in self.models:
                         self.ledger.lease(origin, event)
@@ -87,6 +92,7 @@ class Coordinator:
                     self.register(origin, event)
                 else:
                     self._command(event)
+            self._charge(origin, run)
             if last:
                 self.settled[origin] = self.ledger.news.settled[origin] = last
         self._read_requests()
@@ -112,20 +118,24 @@ class Coordinator:
             self._welcomed[origin] = event.seq
 
     def observe(self, queries: Queries, orgs: np.ndarray | None = None) -> None:
-        """Charge and study the rows of a log, which come with no requests around them."""
+        """Charge and study the rows of a log, which come with no requests around them.
+
+        No replica waits for their figures, so only coalitions are followed as they grow.
+        """
         model = self.models[queries.model]
         periods = (queries.ts // model.policy.period_end(0)).astype(int)
         for period in np.unique(periods).tolist():
             rows = periods == period
             part = queries if rows.all() else queries.select(rows)
             actors = _actors(part.account, None if orgs is None else orgs[rows])
-            book = self.ledger.book(part.model, period)
             precision = np.maximum(part.noise, model.policy.min_noise).astype(float) ** -2
-            columns = part.account, actors, part.ts, part.off_support, precision
-            for account, actor, ts, off, cost in zip(*(c.tolist() for c in columns), strict=True):
-                self.ledger.charge(book, account, actor, ts, 0.0, 1, off, cost)
+            callers = part.account.tolist(), actors.tolist(), part.ts.tolist(), repeat(0.0)
+            costs = repeat(1), part.off_support.tolist(), precision.tolist()
+            book = self.ledger.book(part.model, period)
+            self.ledger.charge(book, zip(*callers, *costs, strict=False))
             self.now = float(part.ts[-1])
             self._study(Lesson(part.model, period, model.profile_id, part), actors)
+        self.ledger.overlook_loners()
 
     def survey(self) -> None:
         self.step.surveys += self.ledger.surveys(self.now)
@@ -209,36 +219,31 @@ class Coordinator:
     def restore(cls, data: bytes) -> "Coordinator":
         return cls(codec.unpack(FORMAT, VERSION, data, _Stored))
 
-    def _request(self, origin: str, request: Request) -> None:
-        terms = self.ledger.terms.get(request.model)
-        if terms is None:
-            self.step.rejected.append((origin, request, "its model is not registered"))
-            return
-        self.step.record.requests.append(request)
-        if request.outcome not in ("answered", "observed"):
-            return
-        period = terms.policy.period_of(request.ts)
-        book = self.ledger.book(request.model, period)
-        self.ledger.charge(
-            book,
-            request.account,
-            actor_of(request.account, request.org),
-            request.ts,
-            request.plan,
-            request.rows,
-            request.off_support.count(1),
-            request.precision,
-        )
-        for pool, amount in request.overdraft.items():
-            self.ledger.debit(book, pool, amount)
-        self.notices.note_request(origin, request)
-        if flaw := self.models[request.model].flaw(request):
-            self.step.rejected.append((origin, request, f"charged, but {flaw}"))
-        else:
-            self._unread.setdefault((request.model, period, request.profile), []).append(request)
+    def _charge(self, origin: str, run: list[Request]) -> None:
+        """Takes the requests out of `run`, and charges them a book at a time."""
+        dues: defaultdict[tuple[str, int], list[Request]] = defaultdict(list)
+        for request in run:
+            if (model := self.models.get(request.model)) is None:
+                self.step.rejected.append((origin, request, "its model is not registered"))
+                continue
+            self.step.record.requests.append(request)
+            if request.outcome in ("answered", "observed"):
+                self.notices.note_request(origin, request)
+                dues[request.model, model.policy.period_of(request.ts)].append(request)
+        run.clear()
+        for (name, period), requests in dues.items():
+            book = self.ledger.book(name, period)
+            self.ledger.charge(book, _bills(requests))
+            for request in requests:
+                for pool in request.overdraft:
+                    self.ledger.debit(book, pool, request.overdraft[pool])
+                if flaw := self.models[name].flaw(request):
+                    self.step.rejected.append((origin, request, f"charged, but {flaw}"))
+                else:
+                    self._unread[name, period, request.profile].append(request)
 
     def _read_requests(self) -> None:
-        unread, self._unread = self._unread, {}
+        unread, self._unread = self._unread, defaultdict(list)
         for (name, period, profile_id), requests in unread.items():
             requests.sort(key=lambda request: request.ts)
             queries, orgs = registry.gather(name, self.models[name].profiles[profile_id], requests)
@@ -268,6 +273,12 @@ class Coordinator:
         self._follow(obey(command, self.ledger, self.linker, self.notices))
         if command.action == "erase":
             self.step.erase(command.accounts)
+
+
+def _bills(requests: Iterable[Request]) -> Iterator[Bill]:
+    for r in requests:
+        actor = actor_of(r.account, r.org)
+        yield r.account, actor, r.ts, r.plan, r.rows, r.off_support.count(1), r.precision
 
 
 def _actors(accounts: np.ndarray, orgs: np.ndarray | None) -> np.ndarray:

@@ -62,18 +62,8 @@ class Book(msgspec.Struct):
     debited: dict[Pool, float] = {}
     epochs: int = 0
 
-    def charge(
-        self, account: str, group: str, rows: int, off_support: int, precision: float
-    ) -> tuple[Spending, Total]:
-        spending = self.accounts.get(account)
-        if spending is None:
-            spending = self.accounts[account] = Spending()
-        total = self.total(group)
-        for tally in (spending, total, self.service):
-            tally.rows += rows
-            tally.off_support += off_support
-            tally.precision += precision
-        return spending, total
+    def spending(self, account: str) -> Spending:
+        return self.accounts.setdefault(account, Spending())
 
     def total(self, group: str) -> Total:
         total = self.totals.get(group)

@@ -20,6 +20,9 @@ BOOKS_KEPT = 3  # a model, so that a clock that jumps back finds its book
 ESTABLISHED_GRACE = 365 * DAY  # so that a seasonal customer keeps its access to the reserves
 SERVICE = ""  # the group name under which the whole service is surveyed
 
+# Account, actor, time, plan, rows, off-support rows and precision.
+Bill = tuple[str, str, float, float, int, int, float]
+
 
 class Outstanding(msgspec.Struct):
     lease: Lease
@@ -57,40 +60,41 @@ class Ledger:
         for books in self.state.books.values():
             yield from books.values()
 
-    def charge(
-        self,
-        book: Book,
-        account: str,
-        actor: str,
-        ts: float,
-        plan: float,
-        rows: int,
-        off_support: int,
-        precision: float,
-    ) -> None:
-        roster, policy = self.roster, self.terms[book.model].policy
-        member = roster.accounts.get(account)
-        if member is None:
-            member = roster.enrol(account, actor, ts)
-        elif member.actor != actor:
-            before = roster.group_of(account)
-            roster.enrol(account, actor, ts)
-            self._recount([before, roster.group_of(account)])
-        group = roster.groups.get(actor, actor)
-        spending, total = book.charge(account, group, rows, off_support, precision)
-        plan = plan or policy.plan
-        if plan != spending.plan:
-            shrunk, spending.plan = plan < spending.plan, plan
-            if shrunk:
-                total.plan = max(
-                    book.accounts[a].plan for a in roster.accounts_of(group) if a in book.accounts
-                )
-            total.plan = max(total.plan, plan)
-        member.last_seen = ts
-        member.ordinary_rows += rows - off_support
-        if member.ordinary_rows >= policy.established_rows and actor not in roster.first_seen:
-            roster.first_seen[actor] = self.news.first_seen[actor] = member.first_seen
-        self._touch(book, group)
+    def charge(self, book: Book, bills: Iterable[Bill]) -> None:
+        roster, policy, touched = self.roster, self.terms[book.model].policy, self._touched(book)
+        service = book.service
+        for account, actor, ts, plan, rows, off_support, precision in bills:
+            member = roster.accounts.get(account)
+            if member is None:
+                member = roster.enrol(account, actor, ts)
+            elif member.actor != actor:
+                before = roster.group_of(account)
+                roster.enrol(account, actor, ts)
+                self._recount([before, roster.group_of(account)])
+            group = roster.groups.get(actor, actor)
+            spending = book.accounts.get(account) or book.spending(account)
+            total = book.totals.get(group) or book.total(group)
+            for tally in (spending, total, service):
+                tally.rows += rows
+                tally.off_support += off_support
+                tally.precision += precision
+            plan = plan or policy.plan
+            if plan != spending.plan:
+                shrunk, spending.plan = plan < spending.plan, plan
+                if shrunk:
+                    members = filter(None, map(book.accounts.get, roster.accounts_of(group)))
+                    total.plan = max(each.plan for each in members)
+                total.plan = max(total.plan, plan)
+            member.last_seen = ts
+            member.ordinary_rows += rows - off_support
+            if member.ordinary_rows >= policy.established_rows and actor not in roster.first_seen:
+                roster.first_seen[actor] = self.news.first_seen[actor] = member.first_seen
+            touched[group] = None
+
+    def overlook_loners(self) -> None:
+        """Leave all but coalitions out of the coming surveys and report."""
+        for key, groups in self.touched.items():
+            self.touched[key] = {name: None for name in self.roster.coalitions if name in groups}
 
     def regroup(self, actors: Iterable[str], coalition: str) -> None:
         """Move actors into a coalition, or out of any if `coalition` is empty."""
@@ -124,7 +128,7 @@ class Ledger:
 
     def grant(self, book: Book, account: str, amount: float) -> None:
         group = self.roster.group_of(account)
-        for tally in book.charge(account, group, 0, 0, 0.0):
+        for tally in (book.spending(account), book.total(group)):
             tally.granted += amount
         self._touch(book, group)
 
@@ -288,7 +292,10 @@ class Ledger:
         return held
 
     def _touch(self, book: Book, group: str) -> None:
-        self.touched.setdefault((book.model, book.period), {})[group] = None
+        self._touched(book)[group] = None
+
+    def _touched(self, book: Book) -> dict[str, None]:
+        return self.touched.setdefault((book.model, book.period), {})
 
     def _recount(self, groups: Iterable[str]) -> None:
         for group in groups:

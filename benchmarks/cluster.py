@@ -28,11 +28,7 @@ from tests.support.cluster import Clients, Cluster, flooding, ordinary, profile,
 
 MESSAGE_ROWS = 640  # what a replica at 32,000 queries/s sends at a time
 BACKGROUND_PER_SECOND = 8 * MESSAGE_ROWS
-SHAPES = {  # rows a request, accounts for every 100 rows
-    "1-row requests, 50 rows an account": (1, 2),
-    "1-row requests, 2 rows an account": (1, 50),
-    "32-row requests, 50 rows an account": (32, 2),
-}
+SHAPES = (1, 200), (1, 50), (1, 2), (32, 50)  # rows a request, and rows an account
 
 
 def make_batches(total, rows, accounts, per_second=32_000, thieves=0.01):
@@ -204,9 +200,10 @@ def main():
             return
         print("| Queries a CPU-second | Linker, ledger and Monitor | With the history writer |")
         print("|---|--:|--:|")
-        for name, (rows, accounts) in SHAPES.items():
+        for rows, each in SHAPES:
+            name = f"{rows}-row requests, {each} rows an account"
             with fresh() as cluster:
-                agents, history = worker_speed(cluster, total, rows, total * accounts // 100)
+                agents, history = worker_speed(cluster, total, rows, total // each)
             print(f"| {name} | {total / agents:,.0f} | {total / (agents + history):,.0f} |")
         with fresh() as cluster:
             idle = faust_speed(cluster, total // 4)

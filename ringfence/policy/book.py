@@ -6,7 +6,7 @@ import msgspec
 
 from ringfence_schemas.events import Pool
 
-FIRST_SURVEY_ROWS = 32
+FIRST_SURVEY_ROWS = 100
 SURVEY_GROWTH = 0.25
 SURVEY_PATIENCE = 30.0  # seconds, after which a survey counts as lost
 

@@ -19,6 +19,7 @@ from ringfence_services.sidecar.embedded import wire
 
 BATCH_BYTES = 2 * 2**20
 LINGER_SECONDS = 0.025  # the engine costs far less a row in batches
+ENOUGH_ROWS = 1_000
 STOP_SECONDS = 60
 
 
@@ -80,7 +81,8 @@ class EmbeddedLink:
         sent = spool.released
         while True:
             batch = await spool.read(sent, BATCH_BYTES)
-            if len(batch.events) < 1_000 and all(isinstance(e, Request) for e in batch.events):
+            rows = [event.rows for event in batch.events if isinstance(event, Request)]
+            if len(rows) == len(batch.events) and sum(rows) < ENOUGH_ROWS:
                 await asyncio.sleep(LINGER_SECONDS)
                 batch = await spool.read(sent, BATCH_BYTES)
             self._answered.clear()

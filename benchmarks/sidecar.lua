@@ -1,5 +1,5 @@
 -- For wrk: sends the bodies in a file one after another, each from the next account.
--- Arguments: file, model, first request's number, mean pause in ms, length of a binary head.
+-- Arguments: file, path, first request's number, mean pause in ms, length of a binary head.
 -- The file holds each body after its length in ten digits. A body that starts with a space
 -- comes from one of the ring's accounts.
 local bodies, head, sent, pause = {}, "", 0, 0
@@ -12,7 +12,7 @@ function init(args)
     bodies[#bodies + 1] = file:read(length)
   end
   sent, pause = tonumber(args[3]), tonumber(args[4])
-  head = "POST /v2/models/" .. args[2] .. "/infer HTTP/1.1\r\nHost: 127.0.0.1\r\n"
+  head = "POST " .. args[2] .. " HTTP/1.1\r\nHost: 127.0.0.1\r\n"
     .. "Content-Type: application/json\r\nUser-Agent: wrk\r\n"
     .. (args[5] ~= "0" and "Inference-Header-Content-Length: " .. args[5] .. "\r\n" or "")
 end

@@ -36,7 +36,7 @@ CENTRES, MIXING = random.normal(size=(10, 12)) * 2, random.normal(size=(12, FEAT
 @dataclass
 class Load:
     name: str
-    model: str
+    path: str
     file: Path
     binary_head: int = 0
     connections: int = CONNECTIONS
@@ -97,7 +97,7 @@ def measure(server, load, seconds=SECONDS, rate=None):
     pause = 1000 * load.connections / rate if rate else 0
     command = ["wrk", "-t1", f"-c{load.connections}", f"-d{seconds}s", "--timeout=30s"]
     command += ["-s", Path(__file__).with_suffix(".lua"), server.url, "--"]
-    command += [load.file, load.model, server.sent, pause, load.binary_head]
+    command += [load.file, load.path, server.sent, pause, load.binary_head]
     before = cpu_of_family(server.pid)
     variables = os.environ | ({"PACED": "1"} if rate else {})
     output = subprocess.check_output(list(map(str, command)), env=variables, text=True)
@@ -126,7 +126,7 @@ def single_rows(folder, name, ring_share=0.0):
     bodies = (
         b" " * int(member) + body_of(row[None]) for row, member in zip(rows, ring, strict=True)
     )
-    return Load(name, "rows", save(folder / f"rows-{ring_share}", bodies))
+    return Load(name, "/v2/models/rows/infer", save(folder / f"rows-{ring_share}", bodies))
 
 
 def large_loads(folder, images):
@@ -140,17 +140,19 @@ def large_loads(folder, images):
         ("224×224×3, binary", "pictures", (head + each.tobytes() for each in shown), len(head)),
     ]
     for name, model, bodies, binary_head in kinds:
-        yield Load(name, model, save(folder / "large", bodies), binary_head, connections=8)
+        file = save(folder / "large", bodies)
+        yield Load(name, f"/v2/models/{model}/infer", file, binary_head, connections=8)
 
 
-def start_ringfence(stack, folder, upstream, references):
+def start_ringfence(stack, folder, upstream, references, *flags):
     config = ""
     for model, reference in references.items():
         (folder / model).write_bytes(Profile.fit(reference).to_bytes())
         config += f'[models.{model}]\nreference = "{folder / model}"\n'
+        config += 'output = "embedding=embedding"\n' * (model == "embedder")
     (folder / "config.toml").write_text(config)
-    flags = ["--config", folder / "config.toml", "--upstream", upstream, "--plan", 1e6]
-    flags += ["--off-support-pool", 1e4]
+    flags += ("--config", folder / "config.toml", "--upstream", upstream, "--plan", 1e6)
+    flags += ("--off-support-pool", 1e4)
     sidecar = stack.enter_context(launch_sidecar(folder / "data", *flags))
     return Server("Ringfence", sidecar.url, sidecar.process.pid)
 

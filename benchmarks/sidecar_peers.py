@@ -24,32 +24,56 @@ HEAD_LENGTH = "Inference-Header-Content-Length"
 ROWS = re.compile(rb'"shape": ?\[(\d+)')
 
 
+def result_of(route, rows):
+    random = np.random.default_rng(0)
+    scores = random.dirichlet(np.full(10, 0.3), rows).astype(np.float32)
+    if route == b"infer":
+        output = {"name": "scores", "datatype": "FP32", "shape": scores.shape}
+        return {"model_name": "m", "outputs": [output | {"data": scores.ravel().tolist()}]}
+    if route in (b"rows:predict", b"invocations"):
+        return {"predictions": scores.tolist()}
+    if route == b"predict":
+        return [
+            [{"label": str(i), "score": p} for i, p in enumerate(row)] for row in scores.tolist()
+        ]
+    if route == b"embeddings":
+        vectors = random.normal(size=(rows, 384))
+        vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).round(9).tolist()
+        return {"data": [{"index": i, "embedding": row} for i, row in enumerate(vectors)]}
+    if route == b"completions":
+        return {"choices": [{"message": {"role": "assistant", "content": "word " * 100}}]}
+    return {"extensions": ["binary_tensor_data"]}
+
+
 @cache
-def canned(rows):
-    scores = np.random.default_rng(0).dirichlet(np.full(10, 0.3), rows).astype(np.float32)
-    output = {"name": "scores", "datatype": "FP32", "shape": scores.shape}
-    result = {"model_name": "m", "outputs": [output | {"data": scores.ravel().tolist()}]}
-    body = json.dumps(result if rows else {"extensions": ["binary_tensor_data"]}).encode()
+def canned(route, rows):
+    body = json.dumps(result_of(route, rows)).encode()
     head = f"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
     return f"{head}\r\n\r\n".encode() + body
 
 
 class Model(asyncio.Protocol):
-    """Reads a whole request, and answers with fixed scores for each of its rows."""
+    """Reads a whole request, and gives a fixed answer for each of its rows."""
 
     def connection_made(self, transport):
-        self.transport, self.start = transport, b""
-        self.parser = httptools.HttpRequestParser(self)
+        self.transport, self.parser = transport, httptools.HttpRequestParser(self)
 
     def data_received(self, data):
         self.parser.feed_data(data)
 
+    def on_url(self, url):
+        self.route, self.body = url.rpartition(b"/")[2], b""
+
     def on_body(self, chunk):
-        self.start += chunk[: 200 - len(self.start)]
+        self.body += chunk[: 200 - len(self.body)] if self.route == b"infer" else chunk
 
     def on_message_complete(self):
-        rows, self.start = ROWS.search(self.start), b""
-        self.transport.write(canned(int(rows[1]) if rows else 0))
+        if shape := ROWS.search(self.body[:200]):
+            rows = int(shape[1])
+        else:
+            fields = simdjson.loads(self.body or "{}").values()
+            rows = sum(len(value) for value in fields if isinstance(value, list))
+        self.transport.write(canned(self.route, rows))
 
 
 async def model(port):

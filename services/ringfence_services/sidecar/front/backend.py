@@ -2,7 +2,7 @@
 
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Collection, Iterable, Mapping
+from collections.abc import AsyncGenerator, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,7 +14,13 @@ from ringfence.privacy.mechanism import UpstreamFault
 from ringfence.queries import Inputs
 from ringfence_services.sidecar.front.errors import Rejection, UpstreamError
 from ringfence_services.sidecar.front.limits import inflate
-from ringfence_services.sidecar.front.upstream import MAX_RESPONSE, Headers, Response, Upstream
+from ringfence_services.sidecar.front.upstream import (
+    MAX_RESPONSE,
+    Buffer,
+    Headers,
+    Response,
+    Upstream,
+)
 from ringfence_services.sidecar.replica import ServedModel
 
 Outputs = dict[str, np.ndarray]
@@ -89,9 +95,9 @@ class Backend:
                 return name
         return usual
 
-    async def send(self, method: str, path: str, headers: Headers, body: bytes = b"") -> Response:
+    async def send(self, method: str, path: str, headers: Headers, *body: Buffer) -> Response:
         """A 200 response, or else `UpstreamError`."""
-        response = await self.upstream.request(method, path, headers, body)
+        response = await self.upstream.request(method, path, headers, *body)
         check_status(response)
         return response
 
@@ -128,6 +134,7 @@ class Call(ABC):
 
     inputs: Inputs
     payload: bytes
+    payload_tail: Sequence[Buffer] = ()  # sent after it, and too large to be copied into it
     payload_headers: Headers = JSON
     streams = False
 
@@ -142,7 +149,7 @@ class Call(ABC):
             digest.update(part)
         return digest.digest()
 
-    def essence(self) -> Iterable[bytes | memoryview]:
+    def essence(self) -> Iterable[Buffer]:
         """All that the upstream's answer depends on, besides the path."""
         return (self.payload,)
 
@@ -152,7 +159,8 @@ class Call(ABC):
 
     async def send(self) -> Response:
         headers = (*self.payload_headers, *self.request.forwarded)
-        return await self.backend.send("POST", self.request.path, headers, self.payload)
+        body = self.payload, *self.payload_tail
+        return await self.backend.send("POST", self.request.path, headers, *body)
 
     def outputs(self, response: Response, body: bytes) -> Outputs:
         try:

@@ -74,7 +74,7 @@ def cut_numbers(body: bytes, key: bytes) -> tuple[bytes, Raw | None]:
     end = body.rfind(b"]", start, stop) + 1
     if end < start + _LONG or body[end:stop].strip() not in (b"", b","):
         return body, None
-    return body[:start] + CUT + body[end:], Raw(body[start:end])
+    return body[:start] + CUT + body[end:], Raw(memoryview(body)[start:end])
 
 
 def as_written(data: Raw, body: bytes) -> Raw:

@@ -16,6 +16,7 @@ from ringfence_services.sidecar.front.errors import UpstreamError
 from ringfence_services.sidecar.front.settings import MEBIBYTE
 
 Headers = Iterable[tuple[str, str]]
+Buffer = bytes | memoryview
 
 MAX_RESPONSE = 256 * MEBIBYTE
 MAX_IDLE_CONNECTIONS = 512
@@ -102,10 +103,10 @@ class _Connection(asyncio.Protocol):
         self._busy = self._head_only = False
         self._timer: asyncio.TimerHandle | None = None
 
-    def send(self, head: bytes, body: bytes, timeout: float) -> Response:
+    def send(self, head: bytes, body: Iterable[Buffer], timeout: float) -> Response:
         self.response = Response(self, timeout)
         self._busy, self._head_only = True, head.startswith(b"HEAD ")
-        self.transport.writelines((head, body))
+        self.transport.writelines((head, *body))
         return self.response
 
     def listen(self) -> asyncio.Future[None]:
@@ -208,7 +209,7 @@ class Upstream:
         self._login = base64.b64encode(login.encode()).decode()
         self._idle: dict[_Connection, None] = {}
 
-    async def request(self, method: str, path: str, headers: Headers, body: bytes) -> Response:
+    async def request(self, method: str, path: str, headers: Headers, *body: Buffer) -> Response:
         """Wait for the response's head. `path` is already quoted, and no header holds CR or LF."""
         text = f"{method} {self._prefix}{path} HTTP/1.1\r\nHost: {self._host}\r\n"
         for name, value in headers:
@@ -216,7 +217,8 @@ class Upstream:
                 text += f"{name}: {value}\r\n"
         if self._login:
             text += f"Authorization: Basic {self._login}\r\n"
-        head = f"{text}Content-Length: {len(body)}\r\n\r\n".encode(errors="surrogateescape")
+        text += f"Content-Length: {sum(map(len, body))}\r\n\r\n"
+        head = text.encode(errors="surrogateescape")
         if self._idle:
             connection = self._idle.popitem()[0]
             try:
@@ -232,7 +234,9 @@ class Upstream:
         while self._idle:
             self._idle.popitem()[0].transport.close()
 
-    async def _exchange(self, connection: _Connection, head: bytes, body: bytes) -> Response:
+    async def _exchange(
+        self, connection: _Connection, head: bytes, body: Iterable[Buffer]
+    ) -> Response:
         response = connection.send(head, body, self._timeout)
         await response._progress()
         return response

@@ -9,6 +9,7 @@ from msgspec import Raw
 
 from ringfence_schemas.errors import InputError
 from ringfence_services.sidecar.front import jsondata
+from ringfence_services.sidecar.front.upstream import Buffer
 
 DTYPES: dict[str, np.dtype] = {
     "BOOL": np.dtype(bool),
@@ -58,9 +59,9 @@ def from_bytes(data: bytes | memoryview, datatype: str, shape: Sequence[int]) ->
     return array.view(np.uint8) != 0 if datatype == "BOOL" else array
 
 
-def to_bytes(array: np.ndarray, datatype: str) -> bytes:
+def to_bytes(array: np.ndarray, datatype: str) -> Buffer:
     if datatype != "BYTES":
-        return array.astype(DTYPES[datatype], copy=False).tobytes()
+        return array.astype(DTYPES[datatype], copy=False).ravel().view(np.uint8).data
     return prefixed(encoded(array))
 
 

@@ -12,7 +12,7 @@ from ringfence_services.sidecar.front.backend import Call, Outputs, Reply, Reque
 from ringfence_services.sidecar.front.errors import UpstreamError
 from ringfence_services.sidecar.front.protocols import metadata, tensors
 from ringfence_services.sidecar.front.protocols import v2_wire as wire
-from ringfence_services.sidecar.front.upstream import Response
+from ringfence_services.sidecar.front.upstream import Buffer, Response
 
 MIN_BINARY_VALUES = 256  # below this, JSON for the upstream costs nothing worth asking about
 
@@ -50,7 +50,7 @@ class V2Call(Call):
             if len(self.inputs) < len(arrays):
                 raise InputError("two inputs have the same name")
 
-    def essence(self) -> Iterator[bytes | memoryview]:
+    def essence(self) -> Iterator[Buffer]:
         for tensor, array in self._tensors:
             codecs = wire.codec_of(self._infer), wire.codec_of(tensor)
             yield jsondata.encode((tensor.name, tensor.shape, tensor.datatype, codecs))
@@ -115,7 +115,7 @@ class V2Call(Call):
             result["model_version"] = self.request.version
         if self._infer.id:
             result["id"] = self._infer.id
-        tail: list[bytes] = []
+        tail: list[Buffer] = []
         result["outputs"] = [
             wire.entry_of(name, datatype, array, codec, tail if binary else None)
             for name, datatype, array, codec, binary in self.selected(outputs)
@@ -125,7 +125,7 @@ class V2Call(Call):
     async def _ask(self, names: Sequence[str]) -> Outputs:
         binary = self._has_binary and await self._sends_binary()
         inputs = []
-        tail: list[bytes] = []
+        tail: list[Buffer] = []
         for tensor, array in self._tensors:
             name, datatype, codec = tensor.name, tensor.datatype, wire.codec_of(tensor)
             if tensor.data:
@@ -136,7 +136,8 @@ class V2Call(Call):
                 inputs.append(wire.entry_of(name, datatype, array, codec, tail if binary else None))
         codec, wanted = wire.codec_of(self._infer), list(map(wire.Wanted, names))
         infer = wire.Infer(inputs, wanted or None, wire.Parameters(codec) if codec else None)
-        self.payload, self.payload_headers = wire.join(jsondata.encode(infer), tail)
+        self.payload, self.payload_tail = jsondata.encode(infer), tail
+        self.payload_headers = wire.framing(self.payload, tail)
         return await super().fetch()
 
     async def _sends_binary(self) -> bool:

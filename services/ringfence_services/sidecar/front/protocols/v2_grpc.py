@@ -54,7 +54,7 @@ def as_response(request: Any, outputs: Iterable[Output]) -> Any:
         if content_type:
             tensor.parameters.add(key="content_type", value={"string": content_type})
         if raw:
-            response.raw.append(tensors.to_bytes(array, datatype))
+            response.raw.append(bytes(tensors.to_bytes(array, datatype)))
         else:
             values = tensors.encoded(array) if datatype == "BYTES" else array.ravel().tolist()
             getattr(tensor.contents, _CONTENTS[datatype]).extend(values)

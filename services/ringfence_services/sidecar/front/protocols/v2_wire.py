@@ -12,7 +12,7 @@ from ringfence_services.sidecar.front import jsondata
 from ringfence_services.sidecar.front.backend import JSON
 from ringfence_services.sidecar.front.jsondata import Strict
 from ringfence_services.sidecar.front.protocols import tensors
-from ringfence_services.sidecar.front.upstream import Headers
+from ringfence_services.sidecar.front.upstream import Buffer, Headers
 
 HEAD_LENGTH = "Inference-Header-Content-Length"
 
@@ -97,7 +97,7 @@ def read_response(
 
 
 def entry_of(
-    name: str, datatype: str, array: np.ndarray, codec: Codec, tail: list[bytes] | None
+    name: str, datatype: str, array: np.ndarray, codec: Codec, tail: list[Buffer] | None
 ) -> Input:
     """A tensor for a head. Its values go to `tail` if there is one, and else into the head."""
     if tail is None:
@@ -130,11 +130,14 @@ def _split(body: bytes, head_length: str) -> tuple[bytes, memoryview]:
     return body[: int(head_length)], memoryview(body)[int(head_length) :]
 
 
-def join(head: bytes, tail: list[bytes]) -> tuple[bytes, Headers]:
+def framing(head: bytes, tail: Sequence[Buffer]) -> Headers:
     if not tail:
-        return head, JSON
-    headers = ("Content-Type", "application/octet-stream"), (HEAD_LENGTH, str(len(head)))
-    return b"".join([head, *tail]), headers
+        return JSON
+    return ("Content-Type", "application/octet-stream"), (HEAD_LENGTH, str(len(head)))
+
+
+def join(head: bytes, tail: Sequence[Buffer]) -> tuple[bytes, Headers]:
+    return b"".join([head, *tail]), framing(head, tail)
 
 
 def _arrays(

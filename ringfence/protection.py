@@ -111,21 +111,19 @@ class ProtectedModel:
                 self._release_alike(group)
 
     def _release_alike(self, replies: Sequence[Reply]) -> None:
-        noise: list[float] = []
-        ceilings: list[float] = []  # an ordinary customer's rare outlier keeps its full answer
-        for reply in replies:
-            ticket, request = reply.ticket, reply.call.request
-            ceilings += [1.0 if ticket.tolerated else math.inf] * request.rows
-            if reply.call.off_support:
-                levels = ticket.noise, ticket.off_support_noise
-                noise += [levels[off] for off in request.off_support]
-            else:
-                noise += [ticket.noise] * request.rows
+        tickets = [reply.ticket for reply in replies]
+        # An ordinary customer's rare outlier keeps its full answer.
+        terms = [(t.noise, t.off_support_noise, 1 if t.tolerated else math.inf) for t in tickets]
+        by_row = np.array(terms).repeat([t.request.rows for t in tickets], axis=0)
+        noise, ceilings = by_row[:, 0], by_row[:, 2]
+        if any(reply.call.off_support for reply in replies):
+            off_support = np.frombuffer(b"".join([t.request.off_support for t in tickets]), bool)
+            noise = np.where(off_support, by_row[:, 1], noise)
         raw = {name: _join([r.outputs[name] for r in replies]) for name in replies[0].outputs}
         coords = np.frombuffer(b"".join([r.call.request.coords for r in replies]), np.float32)
         strangeness = np.frombuffer(b"".join([r.call.strangeness for r in replies]), np.float32)
         noisy = self.mechanism.release(
-            raw, coords.reshape(len(noise), -1), np.minimum(strangeness, ceilings), np.array(noise)
+            raw, coords.reshape(len(noise), -1), np.minimum(strangeness, ceilings), noise
         )
         flipped = self.mechanism.flips(raw, noisy) if replies[0].call.request.shadow else None
         end = 0

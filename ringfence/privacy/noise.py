@@ -11,10 +11,12 @@ _BUFFER = 2_048  # a refill holds up a request
 
 def _normals(entropy: bytes) -> np.ndarray:
     """Box-Muller: each 16 bytes give two independent standard normals."""
-    uniform = (np.frombuffer(entropy, "<u8").reshape(-1, 2) >> np.uint64(11)) * 2.0**-53
-    radius = np.sqrt(-2 * np.log1p(-uniform[:, :1]))
-    angle = 2 * np.pi * uniform[:, 1:]
-    return (radius * np.hstack([np.cos(angle), np.sin(angle)])).ravel()
+    uniform = (np.frombuffer(entropy, "<u8") >> np.uint64(11)).view(np.int64) * 2.0**-53
+    # The tangent of half the angle gives its cosine and its sine, at a fraction of their cost.
+    tangent = np.tan(np.pi * uniform[1::2])
+    square = tangent * tangent
+    scale = np.sqrt(-2 * np.log1p(-uniform[::2])) / (1 + square)
+    return np.stack([scale * (1 - square), scale * 2 * tangent], axis=1).ravel()
 
 
 def keyed_normals(secret: bytes, count: int) -> np.ndarray:

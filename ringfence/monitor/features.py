@@ -34,15 +34,15 @@ class Kernel(msgspec.Struct, frozen=True, eq=False):
 
     def apply(self, coords: np.ndarray) -> np.ndarray:
         stretched = coords * self.stretch
-        points = stretched[:, :-1]
-        squares = squared_distances(points, self.landmarks)
-        squares += np.maximum(stretched[:, -1:] ** 2 - self.usual_residual**2, 0)
-        # The cap keeps float32 away from subnormal numbers, which are slow.
-        bumps = np.exp(-np.minimum(squares, 30))
-        if not self.linear:
-            return bumps
+        points, landmarks = stretched[:, :-1], self.landmarks
+        excess = np.maximum(stretched[:, -1] ** 2 - self.usual_residual**2, 0)
         stretched[:, -1] = 1
-        return np.concatenate([bumps, stretched], axis=1)
+        # Minus the squared distances, in as few passes as can be: every row comes this way.
+        bumps = stretched @ np.vstack([2 * landmarks.T, -np.vecdot(landmarks, landmarks)])
+        bumps -= (np.vecdot(points, points) + excess)[:, None]
+        # The floor keeps float32 away from subnormal numbers, which are slow.
+        np.exp(bumps.clip(-30, 0, out=bumps), out=bumps)
+        return np.concatenate([bumps, stretched], axis=1) if self.linear else bumps
 
     def prior(self, applied: np.ndarray) -> np.ndarray:
         """Turns the output of `apply` into features whose inner products are the kernel."""

@@ -78,9 +78,9 @@ def _grasp(features: Features, sketch: Sketch) -> float:
 
 def _ordinary(features: Features, sketch: Sketch, plan: float) -> float:
     """The ordinary queries that would explain as much of the Nyström features under `plan`."""
-    scale, count = _scale(features), len(features.spectrum)
+    scale = _scale(features)
     gain = scale.plan_t / plan
-    share = np.vdot(sketch.known(np.eye(count + 1, count), gain), scale.covariance)
+    share = np.vdot(sketch.known(None, gain), scale.covariance)
     explained = min(max(float(share), 1e-300), 1.0)
     log_t = np.interp(math.log(explained), scale.log_explained, scale.log_t)
     # n random rows teach less than n times their mean: by random matrix theory, each feature

@@ -73,12 +73,15 @@ class Sketch(msgspec.Struct, frozen=True, eq=False, array_like=True):
             return loose[:, -1] @ loose
         return self.packed[np.arange(self.loose.shape[1], 0, -1).cumsum() - 1]
 
-    def known(self, basis: np.ndarray, gain: float) -> np.ndarray:
-        """I − (I + gain·J)⁻¹ for the features φ·`basis`, in a form that is exact when tiny."""
+    def known(self, basis: np.ndarray | None, gain: float) -> np.ndarray:
+        """I − (I + gain·J)⁻¹ for the features φ·`basis`, in a form that is exact when tiny.
+
+        With no `basis`, the features are all of φ but its last.
+        """
         if self.packed is None:  # the same, from a matrix of rows x rows
-            rows = self.loose @ basis
+            rows = self.loose[:, :-1].astype(np.float64) if basis is None else self.loose @ basis
             return rows.T @ np.linalg.solve(rows @ rows.T + np.eye(len(rows)) / gain, rows)
-        gram = basis.T @ self.matrix() @ basis
+        gram = self.matrix()[:-1, :-1] if basis is None else basis.T @ self.matrix() @ basis
         return np.linalg.solve(gram + np.eye(len(gram)) / gain, gram)
 
     def to_bytes(self) -> bytes:

@@ -41,6 +41,8 @@ def test_loose_and_packed_sketches_are_read_alike(count):
     for sketch in (Sketch.of(rows), Sketch.of(rows).folded()):
         np.testing.assert_allclose(sketch.last_column(), gram[:, -1])
         np.testing.assert_allclose(sketch.known(basis, 3), expected, atol=1e-10)
+        leading = sketch.known(np.eye(SIZE, SIZE - 1), 3)
+        np.testing.assert_allclose(sketch.known(None, 3), leading, atol=1e-10)
 
 
 def test_damaged_bytes_are_refused():

@@ -37,6 +37,13 @@ def test_a_narrow_caller_gets_more_rows_than_a_harvester(profile):
     assert served(guard, (("narrow", row) for row in narrow)) == len(narrow) > 100
 
 
+def test_a_strange_row_gets_more_noise_than_the_ordinary_one_beside_it(profile):
+    guard = Guard(lambda rows: np.full(len(rows), 0.5), profile, output="value:0..1")
+    rows = [digits().reference[0], np.random.default_rng(0).uniform(0, 16, 64)]
+    ordinary, strange = np.std([guard.predict("a", rows) for _ in range(200)], axis=0)
+    assert ordinary < 0.02 < 0.04 < strange
+
+
 def test_a_failing_model_and_bad_inputs_cost_nothing(profile):
     def predict(rows):
         if len(rows) > 1:

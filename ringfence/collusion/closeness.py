@@ -57,7 +57,7 @@ class Closeness(msgspec.Struct, frozen=True, eq=False):
             near = np.maximum(near, drawn / len(traits) ** 2)
         near[sizes == 0] = near.max(0)
         # Whole numbers come no nearer than one unit, however near to an average they seem.
-        near = np.maximum(near, near[:, bin_of(np.float32([lens.unit]))])
+        near = np.maximum(near, near[:, bin_of(np.array([lens.unit], np.float32))])
         return cls(
             near.clip(RAREST, 1).astype(np.float32),
             (twins / pairs).clip(RAREST, 1).astype(np.float32),

@@ -32,7 +32,7 @@ class Activity(msgspec.Struct):
     def rarity(self, account: int, known: int) -> float:
         """In decades, of its number of requests. A free tier can make one number common."""
         counts = self.requests[max(account - COMPARED, 0) : account]
-        same = np.count_nonzero(counts == self.requests[account]) - known
+        same = int(np.count_nonzero(counts == self.requests[account])) - known
         share = max(same, 1) / (np.count_nonzero(counts > OPENING) + 1)
         return -math.log10(max(share, 1 / self.requests[account]))
 

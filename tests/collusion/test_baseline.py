@@ -5,6 +5,7 @@ from benchmarks.traffic import RINGS, Log, simulate
 from benchmarks.traffic.scoring import link, queries_of, score_linker
 from ringfence.collusion.derived import DerivedIndex
 from ringfence.profile import Profile
+from ringfence_services.scan.warmup import fair_sample
 
 ODD_DATA = {
     "one column": lambda rng, n: rng.standard_normal((n, 1)),
@@ -35,9 +36,27 @@ def test_odd_data_out_of_order_links_no_honest_account(kind, rows):
 
 def test_a_robust_fit_on_the_log_does_not_take_its_rings_for_normal():
     log = simulate("fashion", 200, {name: RINGS[name] for name in ("flood", "uniform")})
-    score = score_linker(log, link(log, Profile.fit(log.inputs[::2], robust=True))[0])
-    assert score.wronged == 0
-    assert min(catch.recall for catch in score.rings.values()) >= 0.9
+    for accounts in (None, log.account[::2]):
+        profile = Profile.fit(log.inputs[::2], robust=True, accounts=accounts)
+        score = score_linker(log, link(log, profile)[0])
+        assert score.wronged == 0
+        assert min(catch.recall for catch in score.rings.values()) >= 0.9
+
+
+@pytest.mark.parametrize("source", ["letter", "customers"])
+def test_an_honest_log_as_its_own_reference_links_nobody(source):
+    log = simulate(source, 600, {}, seed=1)
+    sample = fair_sample(log.account)
+    profile = Profile.fit(log.inputs[sample], robust=True, accounts=log.account[sample])
+    assert not link(log, profile)[0].coalitions()
+
+
+@pytest.mark.parametrize("reference", [100, 300])
+def test_a_small_reference_does_not_make_neighbours_look_like_copies(reference):
+    log = simulate("customers", 600, {"flood": RINGS["flood"]}, 3, reference)
+    score = score_linker(log, link(log)[0])
+    assert score.wronged <= 1
+    assert score.rings["flood"].recall >= 0.9
 
 
 def test_a_baseline_is_small(images):

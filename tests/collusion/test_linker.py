@@ -1,10 +1,10 @@
 import pytest
 
-from benchmarks.traffic import RINGS, simulate
+from benchmarks.traffic import RINGS, simulate, world_of
 from benchmarks.traffic.further import FURTHER
 from benchmarks.traffic.honest import add_honest
 from benchmarks.traffic.lookalikes import add_editors
-from benchmarks.traffic.rings import add_framers, add_ring, flood, human, natural, relay
+from benchmarks.traffic.rings import add_framers, add_ring, flood, human, natural, relay, uniform
 from benchmarks.traffic.scoring import MODEL, link, linker_for, queries_of, score_linker
 from benchmarks.traffic.world import DAY, HOUR, WEEK
 from ringfence.collusion.linker import Linker
@@ -129,6 +129,38 @@ def test_people_who_edit_an_input_and_retry_are_not_searching_a_boundary(world, 
     score = score_linker(log, link(log, images)[0])
     assert score.wronged == 0
     assert score.rings["boundary"].recall == 1
+
+
+@pytest.mark.parametrize("source", ["customers", "magic", "reviews"])
+def test_people_who_edit_a_table_or_a_text_stay_free(source):
+    world = world_of(source, seed=4)
+    add_honest(world, 60 if source == "reviews" else 240)
+    add_editors(world, 20 if source == "reviews" else 150)
+    assert not link(world.log())[0].coalitions()
+
+
+@pytest.mark.parametrize("source", ["customers", "reviews"])
+def test_made_up_categories_and_word_salad_are_linked(source):
+    log = simulate(source, 200, {"uniform": (40, 12, uniform, human)})
+    score = score_linker(log, link(log)[0])
+    assert score.wronged == 0
+    assert score.rings["uniform"].recall >= 0.9
+
+
+def test_a_relay_at_a_ragged_pace_is_linked_before_its_accounts_finish():
+    log = simulate("ratings", 1_000, {"relay": FURTHER["ragged relay"]})
+    score = score_linker(log, link(log)[0])
+    assert score.wronged == 0
+    assert score.rings["relay"].recall >= 0.9
+    assert score.rings["relay"].delay <= 10
+
+
+def test_a_free_tier_that_everyone_uses_up_is_no_relay():
+    world = world_of("ratings")
+    add_honest(world, 200)
+    for start in world.rng.uniform(0, 2 * DAY, 1_500):
+        world.open("honest", start + world.rng.exponential(12, 20).cumsum(), world.real(20))
+    assert not link(world.log())[0].coalitions()
 
 
 def test_a_script_that_wakes_other_accounts_each_time_is_linked(world, images):

@@ -42,6 +42,24 @@ def test_a_matrix_profile_takes_named_columns_in_the_order_given_and_any_trailin
         np.testing.assert_array_equal(matrix.prepare(inputs), MATRIX.astype("f4"))
 
 
+def test_common_categories_in_an_unheard_of_combination_are_strange():
+    rng = np.random.default_rng(1)
+    kinds = rng.integers(6, size=(2_000, 1))
+    codes = np.where(rng.random((2_000, 24)) < 0.1, rng.integers(6, size=(2_000, 24)), kinds)
+    rows = np.array(list("abcdef"), object)[codes]
+    space = Space.fit(rows[:1_500])
+    assert (strangeness(space, rows[1_500:]) > 1).mean() < 0.01
+    assert (strangeness(space, rng.permuted(rows[1_500:], axis=0)) > 1).mean() > 0.95
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_column_with_one_rare_extra_grade_fits(seed):
+    rng = np.random.default_rng(seed)
+    rows = np.c_[rng.integers(11, size=400), rng.random((400, 2))]
+    rows[0, 0] = 11  # only some folds see it, so they choose different gauges
+    assert (strangeness(Space.fit(rows), rows) > 1).mean() < 0.01
+
+
 def test_a_category_is_the_same_however_it_is_spelt():
     rows = np.array([[40, city, 1, 7] for city in ("3", 3, 3.0, b"3")], object)
     assert table.prepare(rows)[:, 1].tolist() == [table.prepare(rows)[0, 1]] * 4

@@ -164,6 +164,7 @@ class Coordinator:
         self.notices.note_totals(self.now)
         if self.ledger.opened:
             self.ledger.forget_idle(suspects=self.notices.state.case_of)
+            self.linker.shed(len(self.ledger.roster.accounts))
         news = self.ledger.report()
         for level in news.pools:
             self.notices.note_pool(level, self.now)

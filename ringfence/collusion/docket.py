@@ -72,6 +72,9 @@ class Docket(msgspec.Struct, dict=True):
                         self.names.append(actor)
                         firsts.append(at)
             self.accused = grown(self.accused, len(self.names))
+            self.accused[known : len(self.names)] = [
+                actors[at] in self.book.accused for at in firsts
+            ]
             self.signals = grown(self.signals, len(self.names))
             self.signals[known : len(self.names)] = fresh = signals[firsts]
             np.add.at(self.holders, _bucket(fresh).ravel(), np.int32(1))

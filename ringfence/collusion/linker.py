@@ -24,6 +24,7 @@ from ringfence_schemas import codec
 
 FORMAT, VERSION = "linker", 1
 EXPIRY_ROWS = 16 * BATCH
+SPARE_ACCOUNTS = 20_000
 
 
 class _Watch(msgspec.Struct):
@@ -61,6 +62,13 @@ class Linker:
             sent = np.zeros(0, np.int64)
             watch = _Watch(baseline.checksum, overlap, Affinity(model), deviation, sent)
             self._state.watches[model] = watch
+
+    def shed(self, remaining: int) -> None:
+        """Start watching afresh once most accounts ever seen are gone. Coalitions stay."""
+        if len(self._state.docket.names) > 2 * remaining + SPARE_ACCOUNTS:
+            self._state = _State(Docket(self._book))
+            for model, (space, baseline) in self._models.items():
+                self.add_model(model, space, baseline)
 
     def observe(self, queries: Queries) -> list[Change]:
         watch, done = self._state.watches[queries.model], 0

@@ -1,8 +1,10 @@
+import numpy as np
 import pytest
 
 from benchmarks.traffic import RINGS, simulate, world_of
 from benchmarks.traffic.further import FURTHER
 from benchmarks.traffic.honest import add_honest
+from benchmarks.traffic.live import add_burst
 from benchmarks.traffic.lookalikes import add_editors
 from benchmarks.traffic.rings import add_framers, add_ring, flood, human, natural, relay, uniform
 from benchmarks.traffic.scoring import MODEL, link, linker_for, queries_of, score_linker
@@ -93,6 +95,25 @@ def test_coalitions_outlive_a_refit(week, images):
     linker.add_model(MODEL, refitted.space, refitted.baseline)
     linker.observe(queries_of(week, refitted, slice(4_000, 8_000)))
     assert before.items() < linked_at(linker).items()
+
+
+def test_accounts_that_are_gone_are_shed_and_a_coalition_goes_on_growing():
+    world = world_of("ratings")
+    add_burst(world, "honest", world.real(25_000), 25_000, start=-DAY, seconds=HOUR)
+    for at, rows in enumerate(np.split(flood(world, 1_800), 60)):
+        world.open("flood", world.rng.uniform(4 * DAY * (at >= 40), WEEK, 30), rows)
+    log, half = world.log(), 25_600
+    profile = Profile.fit(log.reference)
+    linker = linker_for(profile)
+    linker.observe(queries_of(log, profile, slice(half)))
+    (before,), visitor = linker.coalitions(), log.account[0].encode()
+    linker.shed(remaining=20_000)
+    assert visitor in linker.snapshot()
+    linker.shed(remaining=100)
+    assert visitor not in linker.snapshot()
+    linker.observe(queries_of(log, profile, slice(half, None)))
+    assert before.members.items() < linker.coalition(before.id).members.items()
+    assert score_linker(log, linker).rings["flood"].recall >= 0.9
 
 
 @pytest.mark.parametrize("jitter", [0, 0.02])

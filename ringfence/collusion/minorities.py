@@ -8,7 +8,7 @@ from ringfence.collusion.pattern import Pattern
 from ringfence.monitor.geometry import MIN_CLUSTER, cluster
 
 RARE = 1.0  # in surprise
-AS_FAR, PARALLEL = 0.7, 0.7  # a share of a pattern's mean heading, and a cosine
+AS_FAR, PARALLEL = 0.7, 0.55  # a share of a pattern's mean heading, and a cosine
 CLUSTERS = 200
 EXCESS = 4.0
 SIGHTINGS = 1_024

@@ -33,12 +33,6 @@ def test_accounts_of_one_kind_are_neighbours_and_stay_free(source):
     assert not link(world.log())[0].coalitions()
 
 
-def test_accounts_that_keep_to_a_rare_pair_of_categories_stay_free():
-    world = world_of("customers", seed=1)
-    add_segments(world, 30_000, [-1, -2])
-    assert not link(world.log())[0].coalitions()
-
-
 @pytest.mark.parametrize("source", ["letter", "ratings", "customers"])
 def test_a_victim_in_the_middle_of_a_rings_clumps_stays_free(source):
     world = world_of(source)

@@ -8,6 +8,7 @@ import numpy as np
 from ringfence.collusion.baseline import Baseline
 from ringfence.collusion.columns import not_earlier
 from ringfence.collusion.marks import MEMORY, MarkIndex
+from ringfence.collusion.segments import ENDS, Segments
 
 WINDOW = 1_024  # rows that are compared by distance; recycled values are found much further back
 BLOCK = 128
@@ -16,6 +17,8 @@ IN_PEACE, UNDER_ATTACK = 5e-4, 1e-2  # the share of honest rows that may be take
 ATTACK_SHARE = 0.1  # of recent rows, derived even by the peacetime limits
 FLOOD_COPIES, FLOOD_SPACING = 10, 64  # of one input, and the most rows between them on average
 FLOOD_INPUTS = 8  # more of those than a tutorial has
+SEARCH_LASTS = 8 * WINDOW  # rows after its last step
+FRUITLESS, FOLLOWED = 64, 16  # after so many steps that teach nothing, one in 16 is followed
 
 _NOT_EARLIER = not_earlier(BLOCK)
 
@@ -36,6 +39,8 @@ class DerivedIndex:
 
     def __init__(self, baseline: Baseline) -> None:
         self._strict, self._loose = (_Limits.of(baseline, s) for s in (IN_PEACE, UNDER_ATTACK))
+        self._between = baseline.closeness.squared_radius(UNDER_ATTACK / ENDS**2)
+        self._segments, self._searched_at, self._fruitless = Segments(baseline.lens.dims), 0, 0
         self._widest = max(*self._loose.squares, 1e-9)
         self._rarely_repeats = (baseline.closeness.same * FLOOD_SPACING < 0.05).tolist()
         # The last row holds -|point|²/2, so that one product ranks points by distance.
@@ -94,6 +99,13 @@ class DerivedIndex:
                     likely.add(at)
             elif square < self._loose.squares[cell]:
                 (sure if square < self._strict.squares[cell] else likely).add(at)
+                if self._derived_share > ATTACK_SHARE / 4:
+                    self._follow(first + at, age, cell)
+        if self._segments and first - self._searched_at < SEARCH_LASTS:
+            squares = self._segments.squares(traits["point"].astype(np.float32))
+            if between := np.flatnonzero(squares < self._between[traits["cell"]]).tolist():
+                sure.update(between)
+                self._searched_at = first
         if (marks := traits["marks"]).size:
             ages, shared = self._marks.add(self._marker, first, marks)
             for at in (shared >= self._loose.marks).nonzero()[0].tolist():
@@ -128,6 +140,15 @@ class DerivedIndex:
             for at, (slot, square) in enumerate(pairs)
             if square < self._widest and first + at
         ]
+
+    def _follow(self, row: int, age: int, cell: int) -> None:
+        """A short step may belong to a search."""
+        self._fruitless += 1
+        if self._fruitless < FRUITLESS or not self._fruitless % FOLLOWED:
+            recent = self._points[:-1, : self._count].T
+            point, parent = recent[row % WINDOW], recent[(row - age) % WINDOW]
+            if self._segments.learn(point, point - parent, recent, self._between[cell]):
+                self._searched_at, self._fruitless = row, 0
 
     def _is_flooded(self, digest: int, row: int) -> bool:
         """Count an exact copy. Is it one of many inputs that are all asked for again and again?"""

@@ -25,6 +25,22 @@ def test_a_ring_is_caught_at_one_query_an_account(world, images, attack, batch):
     assert flagged(images, attack(world, 2_048), batch)[1_024:].mean() > 0.8
 
 
+def test_midpoints_count_as_derived_once_searches_have_shown_their_ends(world, images):
+    seeds = world.real(60)
+    rounds = [seeds]
+    for _ in range(3):
+        one, other = seeds[world.rng.integers(60, size=(2, 40))]
+        for _ in range(6):
+            rounds.append(middle := world.domain.blend(one, other, 0.5))
+            side = world.rng.random((40, 1)) < 0.5
+            one, other = np.where(side, middle, one), np.where(side, other, middle)
+    midpoints = world.domain.blend(*seeds[world.rng.integers(60, size=(2, 200))], 0.5)
+    found = flagged(images, np.concatenate([*rounds, midpoints, world.real(1_000)]), 40)
+    assert found[-1_200:-1_000].mean() > 0.6
+    assert found[-1_000:].mean() < 0.01
+    assert flagged(images, np.concatenate([seeds, midpoints]), 40).mean() < 0.2
+
+
 def test_large_requests_are_sampled_and_then_read_in_full(world, images):
     found = flagged(images, flood(world, 1_024, seeds=400), 256, rows_an_account=256)
     assert found[512:].mean() > 0.4

@@ -9,10 +9,12 @@ import kafka
 import pytest
 from aiokafka.errors import KafkaError
 
+from ringfence.collusion.linker import Linker
 from ringfence.coordinator import Coordinator
 from ringfence_schemas.errors import InputError
-from ringfence_schemas.events import Batch, LeaseRequest, Register
+from ringfence_schemas.events import Batch, LeaseRequest, Register, Request
 from ringfence_schemas.policy import Policy
+from ringfence_schemas.records import Record
 from ringfence_schemas.updates import Update
 from ringfence_streams import parts
 from ringfence_streams.admin import connect, create_topics
@@ -94,30 +96,52 @@ def test_a_snapshot_may_fall_between_the_parts_of_a_value(cluster):
     assert any(message.headers for message in cluster.messages(cluster.topics.ledger))
 
 
-def test_an_event_that_breaks_the_core_is_set_aside_alone(cluster, monkeypatch):
+async def take_all(claim, messages):
+    await (await claim()).take(messages)
+
+
+def send_requests(cluster, *accounts):
+    """In one message, two rows each."""
+    coords, traits = (bytes(2 * size) for size in profile().row_bytes)
+    rows = {"rows": 2, "coords": coords, "traits": traits, "off_support": bytes(2)}
+    events = [
+        Request(seq=seq, ts=1, id=name, model="m", account=name, profile=profile().id, **rows)
+        for seq, name in enumerate(accounts, 5)
+    ]
+    cluster.send(parts.split(cluster.topics.queries, Batch("replica", events).to_bytes()))
+
+
+def test_events_that_break_the_ledger_are_left_out_alone(cluster, monkeypatch):
     handle = Coordinator.handle
 
     def fragile(coordinator, batches):
         step = handle(coordinator, batches)
-        if any(getattr(event, "id", "") == "second" for b in batches for event in b.events):
+        if any(getattr(e, "id", "") in ("second", "bob") for b in batches for e in b.events):
             raise KeyError("a bug")
         return step
 
-    async def script(claim, messages):
-        await (await claim()).take(messages)
-
     monkeypatch.setattr(Coordinator, "handle", fragile)
-    drive(cluster, script)
+    send_requests(cluster, "ann", "bob", "cat", "dan")
+    drive(cluster, take_all)
     assert granted(cluster) == ["first", "third"]
+    assert cluster.charged() == {"ann": 2, "cat": 2, "dan": 2}
+    lease, requests = cluster.values(cluster.topics.dead_letters)
+    assert b"0 of its 1 events" in lease and b"3 of its 4 events" in requests and b"a bug" in lease
+
+
+def test_requests_that_break_the_linker_are_charged_and_recorded(cluster, monkeypatch):
+    monkeypatch.setattr(Linker, "observe", lambda *_: 1 / 0)
+    send_requests(cluster, "ann", "bob")
+    drive(cluster, take_all)
+    assert cluster.charged() == {"ann": 2, "bob": 2}
+    records = map(Record.from_bytes, cluster.values(cluster.topics.records))
+    assert [request.id for record in records for request in record.requests] == ["ann", "bob"]
     (letter,) = cluster.values(cluster.topics.dead_letters)
-    assert b"a bug" in letter
+    assert b"ZeroDivisionError" in letter
 
 
 def test_a_ledger_whose_events_were_deleted_is_not_guessed_at(cluster):
-    async def script(claim, messages):
-        await (await claim()).take(messages)
-
-    drive(cluster, script)
+    drive(cluster, take_all)
     with connect(cluster.kafka) as admin:
         admin.delete_records({kafka.TopicPartition(cluster.topics.queries, 0): 1})
     with pytest.raises(InputError, match="has lost offsets"):

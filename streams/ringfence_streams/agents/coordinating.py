@@ -8,11 +8,14 @@ from typing import Any
 
 from aiokafka import AIOKafkaProducer, TopicPartition
 
+from ringfence.coordinator import Coordinator
+from ringfence.step import Step
 from ringfence_streams.agents.app import App
 from ringfence_streams.agents.cursor import Cursor
 from ringfence_streams.agents.ledger_log import Cut, State, digest_of, entry, recover
 from ringfence_streams.agents.outputs import dead_letter, messages_of
 from ringfence_streams.agents.role import Role
+from ringfence_streams.agents.salvage import handle_unstudied, harmless
 from ringfence_streams.clients import Reader, close, commit, fence
 from ringfence_streams.parts import Message, Received
 
@@ -63,14 +66,14 @@ class Writer:
         except MemoryError:
             raise
         except Exception as error:
-            # An event that breaks the core would break every restart too. Find it, set it aside.
+            # An event that breaks the core would break every restart too.
             log.exception("cannot handle offsets %d to %d", *_span(messages))
             self._state = await recover(self._reader, self._topics, self._counts, self._written)
             if len(messages) > 1:
                 for message in messages:
                     await self.take([message])
                 return
-            outputs = self._set_aside(messages[0], error)
+            outputs = self._salvage(messages[0], error)
         self._written = (await commit(self._producer, outputs))[-1] + 1  # the cut comes last
         self._counts["dead_letters"] += sum(m.topic == self._topics.dead_letters for m in outputs)
 
@@ -97,16 +100,30 @@ class Writer:
 
     def _step(self, messages: list[Received]) -> list[Message]:
         state, (first, last) = self._state, _span(messages)
-        batches, outputs = state.read(messages)
+        batches, letters = state.read(messages)
         step = state.coordinator.handle(batches)
-        outputs += messages_of(step, state.coordinator, self._topics, self._partitions, last)
         self._counts["queries"] += sum(len(lesson.queries) for lesson in step.lessons)
-        return outputs + entry(self._topics, Cut(first, last + 1, digest_of(step)))
+        return letters + self._outputs(step, state.coordinator, Cut(first, last + 1))
 
-    def _set_aside(self, message: Received, error: Exception) -> list[Message]:
-        self._state.read([message])
-        letter = dead_letter(self._topics, message.offset, repr(error), message.value)
-        return [letter, *entry(self._topics, Cut(message.offset, message.offset + 1, None))]
+    def _salvage(self, message: Received, error: Exception) -> list[Message]:
+        """Charge its requests without studying them, and leave out what still breaks the core."""
+        batches, _ = self._state.read([message])
+        before = self._state.coordinator.snapshot()
+
+        def outputs(coordinator: Coordinator, kept: list[int]) -> list[Message]:
+            cut = Cut(message.offset, message.offset + 1, kept)
+            return self._outputs(handle_unstudied(coordinator, batches, kept), coordinator, cut)
+
+        count = sum(len(batch.events) for batch in batches)
+        kept = harmless(range(count), lambda kept: outputs(Coordinator.restore(before), kept))
+        reason = f"{len(kept)} of its {count} events count, but none was studied: {error!r}"
+        letter = dead_letter(self._topics, message.offset, reason, message.value)
+        return [letter, *outputs(self._state.coordinator, kept)]
+
+    def _outputs(self, step: Step, coordinator: Coordinator, cut: Cut) -> list[Message]:
+        cut.digest = digest_of(step)
+        outputs = messages_of(step, coordinator, self._topics, self._partitions, cut.end - 1)
+        return [*outputs, *entry(self._topics, cut)]
 
 
 def _span(messages: list[Received]) -> tuple[int, int]:

@@ -18,6 +18,7 @@ from ringfence_schemas import codec
 from ringfence_schemas.errors import InputError
 from ringfence_schemas.events import Batch
 from ringfence_streams.agents.outputs import dead_letter
+from ringfence_streams.agents.salvage import handle_unstudied
 from ringfence_streams.clients import Reader
 from ringfence_streams.parts import Joiner, Message, Received, split
 from ringfence_streams.topics import Topics
@@ -36,7 +37,8 @@ class Snapshot(msgspec.Struct, tag=True):
 class Cut(msgspec.Struct, tag=True):
     start: int
     end: int
-    digest: int | None  # of the step's updates; None if the messages were set aside
+    kept: list[int] | None = None  # of a message that broke the core: the events that count
+    digest: int = 0
 
 
 class _Entry(msgspec.Struct, array_like=True):
@@ -137,6 +139,10 @@ async def _read_log(
 def _replay(state: State, cut: Cut, messages: list[Received], counts: Counter[str]) -> None:
     batches, _ = state.read(messages)
     counts["recovered"] += len(messages)
-    if cut.digest is not None and digest_of(state.coordinator.handle(batches)) != cut.digest:
+    if cut.kept is None:
+        step = state.coordinator.handle(batches)
+    else:
+        step = handle_unstudied(state.coordinator, batches, cut.kept)
+    if digest_of(step) != cut.digest:
         counts["replay_mismatches"] += 1
         log.error("offsets %d to %d gave other results when replayed", cut.start, cut.end - 1)

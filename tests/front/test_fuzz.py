@@ -4,6 +4,7 @@ import json
 import random
 
 import numpy as np
+import pytest
 import requests
 
 from ringfence_schemas.errors import InputError
@@ -88,7 +89,9 @@ def test_no_request_breaks_the_sidecar(sidecar):
     assert {200, 400} <= statuses
 
 
-def test_an_array_is_read_as_numpy_reads_it_or_not_at_all():
+@pytest.mark.parametrize("piece", [1, 4, 9, 1000])
+def test_an_array_is_read_as_numpy_reads_it_or_not_at_all(monkeypatch, piece):
+    monkeypatch.setattr(jsondata, "_PIECE", piece)
     chance, read = random.Random(1), 0
     for _ in range(20_000):
         shape = [chance.randint(1, 3) for _ in range(chance.randint(1, 4))]

@@ -30,7 +30,7 @@ _LONG = 2048
 _OPENING = re.compile(rb"\s*:\s*\[")
 _ANY = msgspec.json.Decoder()
 _NUMBER_BYTES = b"0123456789+-.eE \t\r\n"
-_SHARED_PARSER_BYTES = 8 << 20  # a parser keeps the memory of its largest text
+_PIECE = 4 << 20  # simdjson needs over ten times a text's size, and keeps it
 _parser = simdjson.Parser()
 
 
@@ -43,7 +43,10 @@ def decode(body: bytes, decoder: "msgspec.json.Decoder[Value]", *, raw: bool = F
 
     `raw` says that the decoder leaves the body's arrays of numbers as text.
     """
-    _limit(body, b"{" if raw else b",[{")
+    if not raw:
+        _limit(body, b",[{")
+    elif len(body) > _PIECE:
+        _limit(body, b'{"')
     try:
         try:
             return decoder.decode(body)
@@ -98,11 +101,10 @@ def dumps(array: np.ndarray) -> Raw:
 def read_array(data: Raw | bytes) -> np.ndarray:
     """A rectangular JSON array: float64 with NaN for null, or objects if it holds text."""
     text = bytes(data)
-    parser = _parser if len(text) < _SHARED_PARSER_BYTES else simdjson.Parser()
     shape = (-1,) if text.find(b"[", 1) < 0 else _numeric_shape(text)
     if shape and text.startswith(b"["):
         try:
-            return np.frombuffer(parser.parse(text).as_buffer(of_type="d")).reshape(shape)  # type: ignore[union-attr]
+            return (_numbers(text) if len(text) < _PIECE else _in_pieces(text)).reshape(shape)
         except (TypeError, ValueError, RuntimeError):
             pass  # not only numbers
     return as_array(loads(text))
@@ -137,6 +139,26 @@ def as_columns(records: list[Any]) -> Mapping[str, list[Any]]:
     return {name: [record.get(name) for record in records] for name in names}
 
 
+def _numbers(text: bytes) -> np.ndarray:
+    return np.frombuffer(_parser.parse(text).as_buffer(of_type="d"))  # type: ignore[union-attr]
+
+
+def _in_pieces(text: bytes) -> np.ndarray:
+    """Cuts at commas, and gives each piece the brackets that it lacks."""
+    numbers = np.empty(text.count(b",") + 1)
+    start = filled = depth = 0
+    while start == 0 or (depth > 0 and start < len(text)):
+        end = text.find(b",", start + _PIECE) % (len(text) + 1)
+        piece = b"[" * depth + text[start:end]
+        depth = piece.count(b"[") - piece.count(b"]")
+        part = _numbers(piece + b"]" * depth)
+        numbers[filled : filled + len(part)] = part
+        start, filled = end + 1, filled + len(part)
+    if depth or filled < len(numbers):
+        raise ValueError("not one whole array")
+    return numbers
+
+
 def _numeric_shape(text: bytes) -> tuple[int, ...]:
     """The shape of nested numbers, read from their brackets and commas; () for anything else."""
     skeleton = text.translate(None, _NUMBER_BYTES)
@@ -154,7 +176,7 @@ def _numeric_shape(text: bytes) -> tuple[int, ...]:
 
 
 def _limit(text: bytes, marks: bytes) -> None:
-    if len(text) > 4 * MAX_OBJECTS and sum(map(text.count, marks)) > MAX_OBJECTS:
+    if len(text) > MAX_OBJECTS and sum(map(text.count, marks)) > MAX_OBJECTS:
         _too_many()
 
 

@@ -44,7 +44,7 @@ def from_json(data: Raw, datatype: str, shape: Sequence[int]) -> np.ndarray:
     if datatype in ("FP32", "FP64"):
         return array
     narrow = _narrowed(array, dtype, datatype)
-    if narrow.dtype.kind != "f" and np.abs(array).max() >= 2**53:  # beyond float64's integers
+    if narrow.dtype.kind != "f" and max(array.max(), -array.min()) >= 2**53:  # beyond float64
         return np.array(jsondata.loads(data), object).astype(dtype).reshape(shape)
     return narrow
 

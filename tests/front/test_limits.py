@@ -1,15 +1,19 @@
 import gzip
 import json
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
 import pytest
 
 from ringfence_services.launch import launch_sidecar
+from ringfence_services.sidecar.front.protocols.v2_wire import HEAD_LENGTH
 from tests.front import marked
 from tests.front.callers import connect, infer_body, post, rows, rows_charged, until
 from tests.support.servers import free_ports
 
 MEBIBYTE = 1 << 20
+BYTES_HEAD = b"""{"inputs": [{"name": "x", "datatype": "UINT8", "shape": [1, 300000],
+    "parameters": {"binary_data_size": 300000}}]}"""
 CONFIG = """
 max-body-mb = 1
 max-in-flight-mb = 1.5
@@ -85,10 +89,12 @@ def test_an_oversized_chunked_body_is_refused(url):
         (infer_body(data=json.loads("[" * 99 + "1" + "]" * 99)), {}, 400, "dimensions"),
         (infer_body(shape=[2**62] * 8), {}, 400, "do not fill"),
         (infer_body(rows(1001)), {}, 413, "max-rows"),
+        (infer_body(shape=[1, 300_000], data=[0] * 300_000), {}, 413, "262,144 values"),
+        (BYTES_HEAD + bytes(300_000), {HEAD_LENGTH: str(len(BYTES_HEAD))}, 413, "262,144 values"),
         (infer_body(), {"X-Account-Id": "a" * 5000}, 400, "longer than"),
         (infer_body(), {"X-Account-Id": "a" * 20_000}, 400, "longer than"),
         (infer_body(), {f"H{number}": "a" for number in range(200)}, 431, "headers"),
-        (infer_body(), {"Inference-Header-Content-Length": "-1"}, 400, "Inference-Header"),
+        (infer_body(), {HEAD_LENGTH: "-1"}, 400, "Inference-Header"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -107,6 +113,17 @@ def test_slow_clients_are_let_go_and_hold_only_their_share(url):
         assert post(url, infer_body()).ok
         assert {received(first)[9:12], received(second)[9:12]} == {b"408", b"503"}
         assert received(slow_head).startswith(b"HTTP/1.1 408")
+
+
+def test_parsed_rows_count_as_memory_until_they_are_answered(url, seen):
+    hanging = infer_body([[marked.HANG, 0, 0, 0]] * 1000)
+    with ThreadPoolExecutor() as threads:
+        slow = [threads.submit(post, url, hanging) for _ in range(2)]
+        until(lambda: len(seen) == 2)
+        large, small = post(url, infer_body(rows(1000))), post(url, infer_body())
+    assert [each.result().status_code for each in slow] == [504, 504]
+    assert (large.status_code, small.status_code) == (503, 200)
+    assert "max-in-flight-mb" in large.json()["error"]
 
 
 def test_an_endless_head_is_cut_off(url):

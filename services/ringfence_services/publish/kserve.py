@@ -20,7 +20,7 @@ from ringfence_services.sidecar.front.backend import Backend, Reply, Request
 from ringfence_services.sidecar.front.connections import HttpRequest, listen
 from ringfence_services.sidecar.front.errors import Rejection, as_rejection
 from ringfence_services.sidecar.front.identity import Identity
-from ringfence_services.sidecar.front.limits import Memory, inflate
+from ringfence_services.sidecar.front.limits import Memory, check_values, inflate
 from ringfence_services.sidecar.front.protocols.predictions import V1Call
 from ringfence_services.sidecar.front.protocols.v2 import V2Call
 from ringfence_services.sidecar.front.protocols.v2_wire import HEAD_LENGTH
@@ -85,6 +85,7 @@ class Receiver:
         caller = self._identity.caller(http.peer, headers)
         if body.startswith(GZIP):  # the logger does not pass Content-Encoding on
             body = inflate(body, "gzip", self._settings.max_body)
+        check_values(body.count(b","), self._settings.max_body)
         inputs, model = self._inputs(headers, body), self._model
         if count_rows(inputs) > self._settings.max_rows:
             raise Rejection(413, f"the request has more than {self._settings.max_rows} rows")

@@ -8,11 +8,18 @@ from ringfence_services.sidecar.front.errors import Rejection
 from ringfence_services.sidecar.front.settings import MEBIBYTE, FrontSettings
 
 SMALL_BODY = 64 * 1024  # never refused, or a few large requests could shut everyone out
+VALUE_BYTES, ROW_BYTES = 12, 1024  # as parsed and as prepared; a row's event and answer
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
 
 def too_large(limit: int) -> Rejection:
     return Rejection(413, f"the request is larger than {limit / MEBIBYTE:g} MiB (--max-body-mb)")
+
+
+def check_values(count: int, max_body: int) -> None:
+    """As many as the largest body holds in FP32. Short numerals would swell far beyond it."""
+    if count > max_body // 4:
+        raise Rejection(413, f"the request has over {max_body // 4:,} values (--max-body-mb)")
 
 
 def inflate(body: bytes, encoding: str, limit: int) -> bytes:
@@ -48,8 +55,9 @@ class Share:
     def __init__(self, memory: Memory) -> None:
         self._memory, self.held = memory, 0
 
-    def take(self, size: int) -> None:
-        if size > self._memory.free and self.held + size > SMALL_BODY:
+    def take(self, size: int, overdraw: bool = False) -> None:
+        """What is already in memory may `overdraw`, so that any one request can be served."""
+        if self._memory.free < (0 if overdraw else size) and self.held + size > SMALL_BODY:
             raise Rejection(503, "too many large requests are open (--max-in-flight-mb)", 1)
         self._memory.free -= size
         self.held += size

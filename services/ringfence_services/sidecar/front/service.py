@@ -1,9 +1,10 @@
 """What the HTTP and gRPC servers share: models, callers, memory, and the way to the replica."""
 
 import math
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 
 import msgspec
+import numpy as np
 from multidict import MultiMapping
 
 from ringfence.caller import Caller
@@ -12,7 +13,13 @@ from ringfence_services.sidecar.front import jsondata
 from ringfence_services.sidecar.front.backend import Backend, Call, Outputs, Request
 from ringfence_services.sidecar.front.errors import Rejection
 from ringfence_services.sidecar.front.identity import Identity
-from ringfence_services.sidecar.front.limits import Memory
+from ringfence_services.sidecar.front.limits import (
+    ROW_BYTES,
+    VALUE_BYTES,
+    Memory,
+    Share,
+    check_values,
+)
 from ringfence_services.sidecar.front.routes import Route
 from ringfence_services.sidecar.front.settings import FrontSettings
 from ringfence_services.sidecar.front.upstream import Headers, Upstream
@@ -35,7 +42,7 @@ class Service:
     ) -> None:
         self.replica, self.settings = replica, settings
         self.identity = Identity(settings, plans, replica.key)
-        self.memory = Memory(settings)
+        self.memory, self._max_body = Memory(settings), settings.max_body
         urls = {served.upstream for served in replica.models.values()}
         self.upstreams = {url: Upstream(url, settings.upstream_timeout) for url in urls}
         self.backends = {
@@ -58,6 +65,8 @@ class Service:
     def request(
         self, backend: Backend, route: Route, headers: MultiMapping[str], body: bytes = b""
     ) -> Request:
+        if len(body) > self._max_body // 4:
+            check_values(body.count(b","), self._max_body)  # before they are parsed
         names = self.settings.forward_header
         forwarded = [(name, headers[name]) for name in names if name in headers]
         return Request(backend, route.path, route.version, headers, body, forwarded)
@@ -75,9 +84,15 @@ class Service:
             raise Rejection(413, f"{rows} rows are more than {most_rows} (--max-rows)")
         if call.backend.takes_text and _characters(call.inputs) > most_text:
             raise Rejection(413, f"the text is over {most_text} characters (--max-characters)")
-        answer = await self.replica.answer(
-            call.backend.name, caller, call.inputs, fetch, call.repeat_key
-        )
+        check_values(values := sum([part.size for part in _columns(call.inputs)]), self._max_body)
+        share = Share(self.memory)  # for the parsed inputs, and the body that goes upstream
+        share.take(VALUE_BYTES * values + ROW_BYTES * rows + len(call.request.body), overdraw=True)
+        try:
+            answer = await self.replica.answer(
+                call.backend.name, caller, call.inputs, fetch, call.repeat_key
+            )
+        finally:
+            share.release()
         call.answered()
         return answer
 
@@ -86,9 +101,12 @@ class Service:
             upstream.close()
 
 
+def _columns(inputs: Inputs) -> Iterable[np.ndarray]:
+    return [inputs] if isinstance(inputs, np.ndarray) else inputs.values()
+
+
 def _characters(inputs: Inputs) -> int:
-    columns = inputs.values() if isinstance(inputs, Mapping) else [inputs]
-    cells = (cell for column in columns if column.dtype.kind == "O" for cell in column.flat)
+    cells = (cell for part in _columns(inputs) if part.dtype.kind == "O" for cell in part.flat)
     return sum(len(cell) for cell in cells if isinstance(cell, str))
 
 

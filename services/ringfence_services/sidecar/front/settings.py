@@ -44,7 +44,7 @@ class FrontSettings(msgspec.Struct, frozen=True, kw_only=True):
     ] = 32
     max_in_flight_mb: Annotated[
         float, Meta(gt=0, le=1e6, description="most that all open requests may hold")
-    ] = 256
+    ] = 384
     max_rows: Annotated[int, Meta(ge=1, description="most rows in a request")] = 65_536
     max_characters: Annotated[
         int, Meta(ge=1, description="most text in a request, over all its rows")

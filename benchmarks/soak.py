@@ -13,11 +13,13 @@ import psutil
 from kafka.admin import ConfigResource
 
 from infra import servers
+from ringfence.collusion.neighbours import MEMORY
 from ringfence_streams.admin import connect
-from tests.support.cluster import Clients, Cluster
+from tests.support.cluster import Clients, Cluster, ordinary
 
 ACTIVE_ACCOUNTS, NEW_ACCOUNTS_A_SECOND = 300, 5
 KEPT_MS = 120_000  # in place of hours and days, so that a short run reaches a steady state
+WARM_UP_BATCH = 32
 MIB = 2**20
 
 
@@ -62,11 +64,13 @@ def gauges(cluster):
     spared = cluster.sidecars["a"]
     memory = psutil.Process(spared.process.pid).memory_info().rss
     sizes = {"Memory: the sidecar that is never killed": memory}
-    with suppress(psutil.Error):
-        trees = (worker.processes() for worker in cluster.workers)
-        sizes["Memory: a worker's three processes"] = max(
-            sum(process.memory_info().rss for process in tree) for tree in trees
-        )
+    with suppress(psutil.Error, IndexError):
+        for worker in cluster.workers:
+            parent, *agents = worker.processes()
+            held = {f"Memory: a {agent.cmdline()[-1]}": agent.memory_info().rss for agent in agents}
+            held["Memory: their parent"] = parent.memory_info().rss
+            held["Memory: a whole worker"] = sum(held.values())
+            sizes |= {name: max(size, sizes.get(name, 0)) for name, size in held.items()}
     kafka = cluster.broker.folder / "data"
     table = size_of(kafka.glob(f"{cluster.topics.sketches}-*/*.log"))
     return sizes | {
@@ -84,7 +88,11 @@ def soak(cluster, seconds, per_second):
     shorten_retention(cluster)
     for name in "ab":
         cluster.start_sidecar(name, "--period-days", 36_500)
-    clients, rng, began = Clients(cluster), np.random.default_rng(8), time.monotonic()
+    clients, rng = Clients(cluster), np.random.default_rng(8)
+    for turn in range(MEMORY // WARM_UP_BATCH):  # or the linker's window would take an hour to fill
+        rows = ordinary(rng, WARM_UP_BATCH)
+        clients.ask("ab"[turn % 2], f"account-{turn % ACTIVE_ACCOUNTS}", rows)
+    began = time.monotonic()
     peaks, kills, next_kill = defaultdict(lambda: [0] * 4), Counter(), 30
 
     def account(rng):

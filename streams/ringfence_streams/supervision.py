@@ -20,6 +20,8 @@ STOP_SECONDS = 25
 RESTART_SECONDS = 5  # least time between starts
 CRASHES = 5  # within the time that makes a stall
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}  # sums add up alike on replay
+# Left to adapt, glibc soon keeps snapshots on its heap, and never gives their room back.
+HEAP = {"MALLOC_MMAP_THRESHOLD_": str(2**20), "MALLOC_TRIM_THRESHOLD_": str(2**22)}
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +80,11 @@ class Supervisor:
     async def _run_once(self) -> None:
         pipe = asyncio.subprocess.PIPE
         process = await asyncio.create_subprocess_exec(
-            *self._command, stdin=pipe, stdout=pipe, env=os.environ | ONE_THREAD
+            *self._command,
+            self.job.agent,  # only for `ps`
+            stdin=pipe,
+            stdout=pipe,
+            env=os.environ | ONE_THREAD | HEAP,
         )
         assert process.stdin and process.stdout
         try:

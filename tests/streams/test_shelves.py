@@ -19,9 +19,10 @@ class Disk(dict):
     def keys_from(self, _partition, prefix):
         return [key for key in self if key.startswith(prefix)]
 
-    def store(self, changes):
-        for key, value in changes.items():
-            self.pop(key, None) if value is None else self.update({key: value})
+    def store(self, blocks):
+        for changes in blocks:
+            for key, value in changes.items():
+                self.pop(key, None) if value is None else self.update({key: value})
 
 
 def rows(rng, count, shelf=SHELF):
@@ -32,7 +33,8 @@ def rows(rng, count, shelf=SHELF):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_checkpoints_restarts_and_erasures_change_no_measurement(seed):
+def test_checkpoints_restarts_and_erasures_change_no_measurement(seed, monkeypatch):
+    monkeypatch.setattr("ringfence_streams.agents.shelves.BLOCK", 3)
     rng, space, disk = np.random.default_rng(seed), profile().space, Disk()
     shelves, whole = Shelves(disk, 0), Monitor(space)
     for _ in range(30):

@@ -81,13 +81,13 @@ class Writer:
         if not self._state.unsaved_steps or (time.monotonic() < self._due and not now):
             return
         began = time.process_time()
-        snapshot, topics = self._state.snapshot(), self._topics
+        position, topics = self._state.position, self._topics
         await commit(
             self._producer,
-            entry(topics, snapshot),
+            entry(topics, self._state.snapshot()),
             topics.coordinator_group,
             lambda offsets: {
-                self.cursor.partition: snapshot.position,
+                self.cursor.partition: position,
                 TopicPartition(topics.ledger, 0): offsets[0],
             },
         )

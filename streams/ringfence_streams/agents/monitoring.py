@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -156,17 +156,13 @@ class Keeper:
             now or overdue or deleting or shelves.recent_rows > RECENT_ROWS
         ):
             return
-        changes, topics = shelves.drain(), self._topics
         offsets = await commit(
             self._producer,
-            (
-                Message(topics.sketches, value, key, self._partition)
-                for key, value in changes.items()
-            ),
-            topics.monitor_group,
+            self._store_changes(),
+            self._topics.monitor_group,
             lambda _: {self.cursor.partition: position},
         )
-        self._store.write(self._partition, changes.items(), offsets[-1])
+        self._store.mark(self._partition, offsets[-1])
         if deleting:
             await self._store.purge(self._partition)
         self._saved, self._saved_at = position, time.monotonic()
@@ -174,6 +170,12 @@ class Keeper:
 
     async def close(self) -> None:
         await close(self._producer)
+
+    def _store_changes(self) -> Iterator[Message]:
+        for changes in self._shelves.drain():
+            self._store.write(self._partition, changes)
+            for key, value in changes.items():
+                yield Message(self._topics.sketches, value, key, self._partition)
 
     def _partial(
         self, homework: Homework, question: Question, sketches: Mapping[str, Sketch]

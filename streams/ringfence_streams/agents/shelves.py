@@ -1,6 +1,7 @@
 """One partition's sketches: those in the table, and the rows since the last checkpoint."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from itertools import chain, islice
 from typing import Protocol
 
 import msgspec
@@ -14,6 +15,9 @@ from ringfence_streams.agents.homework import Homework, Shelf
 
 FORMAT, VERSION = "sketch index", 1
 INDEX = b"index"
+BLOCK = 128  # stored sketches in memory at a time
+
+Changes = dict[bytes, bytes | None]  # None deletes
 
 
 class Stored(Protocol):
@@ -72,25 +76,27 @@ class Shelves:
         for shelf in self._shelves:
             if shelf[:2] == (survey.model, survey.period):
                 keys = [key_of(shelf, account) for account in accounts or [None]]
-                parts = [sketch for sketch in self._read(keys) if sketch is not None]
-                if shelf in self._recent:
-                    parts.append(self._recent[shelf].sketch(accounts))
-                if parts:
-                    found[shelf[2]] = Sketch.total(parts)
+                recent = [self._recent[shelf].sketch(accounts)] if shelf in self._recent else []
+                parts = chain(filter(None, self._read(keys)), recent)
+                if first := next(parts, None):
+                    found[shelf[2]] = Sketch.total(chain([first], parts))
         return found
 
-    def drain(self) -> dict[bytes, bytes | None]:
-        """The changes that bring the table up to `position`. Store them before any other call."""
-        changes: dict[bytes, bytes | None] = dict.fromkeys(self._deleted)
+    def drain(self) -> Iterator[Changes]:
+        """The changes that bring the table up to `position`. Store all before any other call."""
+        yield dict.fromkeys(self._deleted)
         for shelf, monitor in self._recent.items():
-            recent = {key_of(shelf, account): sketch for account, sketch in monitor.sketches()}
-            recent[key_of(shelf, None)] = monitor.sketch(None)
-            for (key, new), old in zip(recent.items(), self._read(list(recent)), strict=True):
-                changes[key] = (new if old is None else old + new).to_bytes()
-        changes[INDEX] = codec.pack(FORMAT, VERSION, _Index(self.position, sorted(self._shelves)))
+            sketches = chain(monitor.sketches(), [(None, monitor.sketch(None))])
+            while block := {key_of(shelf, name): new for name, new in islice(sketches, BLOCK)}:
+                yield {
+                    key: (new if old is None else old + new).to_bytes()
+                    for (key, new), old in zip(block.items(), self._read(list(block)), strict=True)
+                }
         self._recent, self._deleted, self.recent_rows = {}, set(), 0
-        return changes
+        yield {INDEX: codec.pack(FORMAT, VERSION, _Index(self.position, sorted(self._shelves)))}
 
-    def _read(self, keys: list[bytes]) -> Iterable[Sketch | None]:
-        for key, data in zip(keys, self._stored.read(self._partition, keys), strict=True):
-            yield None if data is None or key in self._deleted else Sketch.from_bytes(data)
+    def _read(self, keys: list[bytes]) -> Iterator[Sketch | None]:
+        for start in range(0, len(keys), BLOCK):
+            block = keys[start : start + BLOCK]
+            for key, data in zip(block, self._stored.read(self._partition, block), strict=True):
+                yield None if data is None or key in self._deleted else Sketch.from_bytes(data)

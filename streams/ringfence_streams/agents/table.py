@@ -1,7 +1,8 @@
 """The Faust table of sketches: RocksDB on disk, one database a partition, a changelog in Kafka.
 
 Faust writes a table one key at a time, to the disk first, and lets a paused worker overwrite its
-successor. Here the changelog is written in fenced transactions and the disk follows it.
+successor. Here the changelog is written in fenced transactions. The disk may run ahead of one,
+since it is thrown away when a transaction fails.
 """
 
 import asyncio
@@ -14,10 +15,10 @@ from faust.stores import rocksdb
 from faust.types import TP
 from rocksdict import WriteBatch
 
+from ringfence_streams.agents.shelves import Changes
+
 # For each partition. Both fill slowly and never shrink, and the system caches the files anyway.
 ROCKSDB = {"block_cache_size": 2 * 2**20, "write_buffer_size": 4 * 2**20, "max_open_files": 128}
-
-Changes = Iterable[tuple[bytes, bytes | None]]  # None deletes
 
 
 class Store(rocksdb.Store):  # type: ignore[misc]
@@ -30,13 +31,15 @@ class Store(rocksdb.Store):  # type: ignore[misc]
                 return
             yield key
 
-    def write(self, partition: int, changes: Changes, offset: int) -> None:
-        """Apply what the changelog holds up to `offset`, all at once."""
+    def write(self, partition: int, changes: Changes) -> None:
         batch = WriteBatch(raw_mode=True)
-        for key, value in changes:
+        for key, value in changes.items():
             batch.delete(key) if value is None else batch.put(key, value)
-        batch.put(self.offset_key, str(offset).encode())
         self._dbs[partition].write(batch)
+
+    def mark(self, partition: int, offset: int) -> None:
+        """Note that the disk holds the changelog up to `offset`."""
+        self.write(partition, {self.offset_key: str(offset).encode()})
 
     async def purge(self, partition: int) -> None:
         """Rewrite the files, so that deleted values leave the disk."""
@@ -48,7 +51,8 @@ class Store(rocksdb.Store):  # type: ignore[misc]
             known = self.persisted_offset(changelog)
             known = -1 if known is None else known
             if new := [m for m in messages if m.tp == changelog and m.offset > known]:
-                self.write(changelog.partition, ((m.key, m.value) for m in new), new[-1].offset)
+                self.write(changelog.partition, {m.key: m.value for m in new})
+                self.mark(changelog.partition, new[-1].offset)
         self.table.on_restored(len(messages))
 
     def revoke_partitions(self, table: Any, tps: set[TP]) -> None:

@@ -127,6 +127,8 @@ def test_a_pipe_is_read(tmp_path):
 def test_columns_can_have_other_names(save):
     path = save(CLEAN.replace("ts,account", "Created At,customer"))
     assert columns_of(Log(path, columns={"ts": "created at", "account": "customer"})) == EXPECTED
+    with pytest.raises(InputError, match="--column: no 'firm' among"):
+        Log(save(CLEAN), columns={"org": "firm"})
 
 
 @pytest.mark.parametrize(
@@ -201,7 +203,12 @@ def test_sorted_parquet_counts_bad_rows_once_however_often_it_is_read(save):
         ("ts,account,x\n" + "1,a,5\n" * 20 + "soon,a,5\n" * 10, "10 of 30 rows cannot be read"),
         (CLEAN.encode("utf-16"), "UTF-8"),
         (CLEAN.encode("latin-1"), "UTF-8"),
-        (json.dumps(RECORDS), "one JSON array"),
+        (json.dumps(RECORDS), "one JSON document"),
+        (json.dumps(EXPECTED), "one JSON document"),
+        (json.dumps(EXPECTED, indent=1), "one JSON document"),
+        ("[[1, 2], [3, 4]]\n", "one JSON document"),
+        (b"\x80\x05\x95\x00", "not Parquet, JSON Lines, CSV"),
+        ("<!DOCTYPE html>\n<p>Sign in</p>\n", "web page"),
         (parquet(EXPECTED)[:-20], "cut off"),
         (gzip.compress(CLEAN.encode())[:-20], "cut off"),
         (zipped(CLEAN, CLEAN), "holds 2 files"),

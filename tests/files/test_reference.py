@@ -1,5 +1,6 @@
 import gzip
 import io
+import re
 import subprocess
 import sys
 
@@ -10,7 +11,7 @@ from ringfence.profile import Profile
 from ringfence_schemas.errors import InputError
 from ringfence_services.files import delimited
 from ringfence_services.files.labelled import read_sample, read_whole
-from ringfence_services.files.reference import read_reference
+from ringfence_services.files.reference import load_profile, read_reference
 
 
 def npy(array):
@@ -43,6 +44,32 @@ def test_a_first_row_of_numbers_is_data(save, capsys):
     assert read_reference(save("5.1,3.5\n4.9,3.0\n"))["x0"].tolist() == [5.1, 4.9]
     assert "no header" in capsys.readouterr().err
     assert read_reference(save("0,1\n4.9,3.0\n"))["0"].tolist() == [4.9]
+
+
+@pytest.mark.parametrize("content", ["1.5e+00 2\n-3 4\n", "[1.5, 2]\n\n[-3, 4]\n"])
+def test_a_list_of_numbers_a_line_needs_no_header(save, content):
+    assert read_reference(save(content)).tolist() == [[1.5, 2], [-3, 4]]
+
+
+@pytest.mark.parametrize("form", ["${}", "{} €", "{}.5%", "({})", "{}-"])
+def test_dressed_numbers_are_not_taken_for_words(save, form):
+    def table(levels):
+        return save("x,y\n" + "".join(f"1,{form.format(n % levels)}\n" for n in range(99)))
+
+    assert len(set(read_reference(table(3))["y"])) == 3
+    with pytest.raises(InputError, match="column 'y' holds cells like"):
+        read_reference(table(99))
+
+
+def test_ids_are_pointed_out(save, capsys):
+    read_reference(save("n,name,x\n" + "".join(f"{n},u{n},{n % 7}\n" for n in range(99))))
+    assert re.findall("'(.+)' looks like an id", capsys.readouterr().err) == ["n", "name"]
+
+
+@pytest.mark.parametrize("content", [npy(np.full((50, 3), np.nan)), "x,y\n" + "1,a\n" * 50])
+def test_a_reference_of_one_row_repeated_is_refused(save, content):
+    with pytest.raises(InputError, match="every row is the same"):
+        load_profile(save(content))
 
 
 def test_skipped_rows_are_shown(save, capsys):

@@ -33,6 +33,8 @@ def read(values, order=None):
         "2027-01-13 16:04:05 +0100 CET",
         "2027-01-13T16:04:05+01:00[Europe/Paris]",
         "20270113T150405Z",
+        "20270113150405",
+        20270113150405,
         "2027/01/13 15:04:05",
         "13.01.2027 15:04:05",
         "13/01/2027 15:04:05",
@@ -53,6 +55,11 @@ def test_spellings_of_one_instant(spelling):
 )
 def test_what_names_no_one_instant_is_a_bad_row(spelling):
     assert read([spelling]) == [None]
+
+
+def test_eight_digits_are_a_date_if_all_of_them_can_be():
+    assert read([20270113]) == read(["2027-01-13"])
+    assert read([20270113, 20270199]) == [20270113, 20270199]
 
 
 def test_day_and_month_are_never_guessed():

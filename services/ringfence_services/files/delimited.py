@@ -21,11 +21,12 @@ from ringfence_services.files.blocks import (
     blank,
     folded,
 )
-from ringfence_services.files.problems import Problems, quoted
+from ringfence_services.files.problems import ONE_DOCUMENT, Problems, quoted
 
 SEPARATORS = ",;\t|"
 ROWS_SEARCHED = 40
 _ROW_IN_CELL = r"\n(\d{4}-\d\d-\d\d|\d{10})[^\n]*"  # a line that starts with a time
+_BARE_LIST = re.compile(r"\s*(\[.*\]|[\d.e+-]+( +[\d.e+-]+)+)\s*")  # JSON, or numpy's savetxt
 
 
 class Header(NamedTuple):
@@ -38,7 +39,10 @@ class Header(NamedTuple):
 def read_delimited(start: Callable[[], BinaryIO], problems: Problems) -> Iterator[Block]:
     with _text(start()) as text:
         lines = _first_lines(text, problems)
-    header = _find_header(lines)
+    bare = lines[0] and all(_BARE_LIST.fullmatch(line) for line in lines if line.strip())
+    if bare and not any(map(str.strip, lines[1:])):
+        raise problems.error(ONE_DOCUMENT)
+    header = Header("\x1f", ["input"], 0, 0) if bare else _find_header(lines)
     if header is None:
         return
     names = [cell.strip() for cell in header.cells]
@@ -70,8 +74,6 @@ def _first_lines(text: io.TextIOWrapper, problems: Problems) -> list[str]:
         size += len(lines[-1])
     if len(lines[-1]) == MAX_LINE_BYTES:
         raise problems.error(f"the line is longer than {MAX_LINE_BYTES >> 20} MB", len(lines))
-    if any("\0" in line for line in lines[:1]):
-        raise problems.error("not Parquet, JSON Lines, CSV or .npy; text must be saved as UTF-8")
     return lines
 
 

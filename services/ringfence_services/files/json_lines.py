@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from ringfence_services.files.blocks import BLOCK_BYTES, MAX_LINE_BYTES, Block, spelled
-from ringfence_services.files.problems import Problems, quoted
+from ringfence_services.files.problems import ONE_DOCUMENT, Problems, quoted
 
 MAX_CELLS = 20_000_000  # rows x distinct keys in one block
 
@@ -42,6 +42,8 @@ def read_json_lines(stream: BinaryIO, problems: Problems) -> Iterator[Block]:
             if size >= BLOCK_BYTES:
                 yield _block(records, lines, problems)
                 records, lines, size = [], [], 0
+    if lines == [1] and records[0] and all(type(v) in (list, dict) for v in records[0].values()):
+        raise problems.error(ONE_DOCUMENT)
     if records:
         yield _block(records, lines, problems)
 

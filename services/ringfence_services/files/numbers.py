@@ -20,6 +20,7 @@ _SPELLING = {
     r"(e[+-]?\d+)?$"
     for mark, other in (".,", ",.")
 }
+_DRESSED = r"^-?\p{Sc} ?-?[\d.,]+$|^-?[\d.,]+ ?[\p{Sc}%-]$|^\([\d.,]+\)$"
 _LIST = r"""^([][(){}"',;|\s\d.e+-]|nan|null|none|inf(inity)?|true|false)+$"""
 
 
@@ -46,6 +47,12 @@ def count_numbers(column: pa.Array) -> tuple[int, int]:
     pattern = "|".join([_PLAIN, *_SPELLING.values(), "^(true|false)$"])
     numbers = int(_matches(text, pattern).sum())
     return numbers, len(text) - numbers
+
+
+def dressed_numbers(column: pa.Array) -> pa.Array:
+    """The distinct cells like $5, 5%, (5) and 5-, of which a model may have been sent anything."""
+    text = tidy(as_text(column)).unique()
+    return text.filter(_matches(text, _DRESSED))
 
 
 def holds_lists(column: pa.Array) -> bool:

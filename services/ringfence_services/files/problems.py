@@ -13,6 +13,7 @@ SHOWN = 10
 # Past both of these the file is taken to be misread, not merely dirty.
 TOLERATED_ROWS, TOLERATED_SHARE = 5, 0.1
 HOPELESS_ROWS = 10_000
+ONE_DOCUMENT = "this is one JSON document; write a row a line, as jq -c '.[]' does"
 
 
 def quoted(value: object, limit: int = 60) -> str:

@@ -1,6 +1,9 @@
 """Reference inputs and profiles. A profile or a plain .npy loads without the table readers."""
 
+from collections.abc import Mapping
 from pathlib import Path
+
+import numpy as np
 
 from ringfence.profile import Profile
 from ringfence.queries import Inputs
@@ -23,9 +26,16 @@ def load_profile(path: str | Path, encoder: str = "", *, robust: bool = False) -
     try:
         if inputs is None:
             return Profile.from_bytes(Path(path).read_bytes())
-        return Profile.fit(inputs, robust=robust, encoder=encoder)
+        profile = Profile.fit(inputs, robust=robust, encoder=encoder)
+        if all(map(_is_constant, inputs.values() if isinstance(inputs, Mapping) else [inputs])):
+            raise InputError("every row is the same, or empty; a reference shows what is ordinary")
+        return profile
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def _is_constant(rows: np.ndarray) -> bool:
+    return all(np.all((row == rows[0]) | (row != row)) for row in rows)
 
 
 def _first_bytes(path: str | Path) -> bytes:

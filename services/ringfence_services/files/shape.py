@@ -2,15 +2,21 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from ringfence.monitor.layout import TableLayout, TextLayout
+from ringfence.monitor.layout import MAX_LEVELS, TableLayout, TextLayout
 from ringfence.monitor.space import Space
-from ringfence_services.files.blocks import ROLES, Block, is_list, is_number
-from ringfence_services.files.numbers import count_numbers, holds_lists, split_lists
+from ringfence_services.files.blocks import ROLES, Block, as_text, is_list, is_number
+from ringfence_services.files.numbers import (
+    count_numbers,
+    dressed_numbers,
+    holds_lists,
+    split_lists,
+)
 from ringfence_services.files.problems import Problems, quoted
 
 ROWS_EXAMINED = 10_000
@@ -69,9 +75,27 @@ def _find_categories(columns: Mapping[str, pa.Array], problems: Problems) -> fro
         numbers, others = count_numbers(column)
         if others > numbers or others > max(2, STRAY_SHARE * numbers):
             places.add(place)
+            if len(dressed := dressed_numbers(column)) > MAX_LEVELS:
+                raise problems.error(
+                    f"column {quoted(name)} holds cells like {quoted(dressed[0])}; "
+                    "save them as the plain numbers that the model gets"
+                )
             if numbers > others:
                 problems.note(f"column {quoted(name)} mixes numbers and words: read as words")
+        if len(columns) > 1 and _names_rows(column, words=place in places):
+            problems.note(f"column {quoted(name)} looks like an id or a time; if so, leave it out")
     return frozenset(places)
+
+
+def _names_rows(column: pa.Array, *, words: bool) -> bool:
+    """Words that never repeat tell nothing, and a count puts all later rows off-support."""
+    if len(column) <= MAX_LEVELS:
+        return False
+    if words:
+        return len(as_text(column).unique()) == len(column)
+    with suppress(pa.ArrowInvalid):
+        return bool((np.diff(column.cast(pa.int64()).to_numpy(zero_copy_only=False)) > 0).all())
+    return False
 
 
 def feature_names(block: Block) -> list[str]:

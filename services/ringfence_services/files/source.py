@@ -2,6 +2,7 @@
 
 import io
 import lzma
+import re
 import shutil
 import tempfile
 import zipfile
@@ -20,13 +21,18 @@ from ringfence_services.files import matrix
 from ringfence_services.files.blocks import BLOCK_BYTES, ROLES, Block, folded
 from ringfence_services.files.delimited import read_delimited
 from ringfence_services.files.json_lines import read_json_lines
-from ringfence_services.files.problems import Problems, quoted
+from ringfence_services.files.problems import ONE_DOCUMENT, Problems, listed, quoted
 
 CODECS = {
     b"\x1f\x8b": "gzip",
     b"\x28\xb5\x2f\xfd": "zstd",
     b"BZh": "bz2",
     b"\x04\x22\x4d\x18": "lz4",
+}
+_NOT_TABLES = {
+    rb"[^\n]*[\0-\x08]|\x89PNG": "not Parquet, JSON Lines, CSV or .npy; text must be UTF-8",
+    rb"(?i)<(!doctype|html|\?xml)": "this is a web page or XML, not a table",
+    rb"\[\s*\{|[\[{]\s*\n": ONE_DOCUMENT,
 }
 _DAMAGED = (pa.ArrowException, OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile)
 
@@ -36,8 +42,9 @@ class Source:
 
     def __init__(self, path: str | Path, columns: Mapping[str, str] | None = None) -> None:
         self.problems = Problems(path)
-        self._roles = {role: role for role in ROLES if role not in (columns or {})}
-        self._roles |= {folded(name): role for role, name in (columns or {}).items()}
+        self._renamed = columns or {}
+        self._roles = {role: role for role in ROLES if role not in self._renamed}
+        self._roles |= {folded(name): role for role, name in self._renamed.items()}
         self._path = Path(path)
         self._path.stat()
         if self._path.is_dir():
@@ -64,6 +71,8 @@ class Source:
         with self._reading():
             for block in self._raw_blocks(only):
                 if len(block.lines):
+                    if empty and not only:
+                        self._check_renamed(list(block.columns))
                     empty = False
                     yield Block(self._named(block.columns), block.lines)
         if empty and not only:
@@ -77,13 +86,17 @@ class Source:
             return self._parquet(only)
         if text.startswith(matrix.MAGIC):
             raise self.problems.error("a .npy matrix has no columns `ts` and `account`")
-        if text.startswith(b"[") and text[1:].lstrip().startswith(b"{"):
-            raise self.problems.error(
-                "this is one JSON array; write an object a line (jq -c '.[]')"
-            )
+        for start, cause in _NOT_TABLES.items():
+            if re.match(start, text):
+                raise self.problems.error(cause)
         if any(line.startswith(b"{") for line in text.splitlines()[:2]) and b'":' in text:
             return read_json_lines(self._open(), self.problems)
         return read_delimited(self._open, self.problems)
+
+    def _check_renamed(self, present: list[str]) -> None:
+        for name in self._renamed.values():
+            if folded(name) not in map(folded, present):
+                raise self.problems.error(f"--column: no {quoted(name)} among {listed(present)}")
 
     def _named(self, columns: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
         named = {}

@@ -1,6 +1,7 @@
 """Timestamps in their many spellings, as seconds since the epoch."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -17,6 +18,7 @@ DateOrder = Literal["dmy", "mdy"]
 LATEST = datetime(2200, 1, 1, tzinfo=UTC).timestamp()
 SPREADSHEET_DAYS = (36_526, 55_000)  # the years 2000 to 2050, as a spreadsheet counts them
 
+_COMPACT = {"%Y%m%d": 2e7, "%Y%m%d%H%M%S": 2e13}  # as epochs: 1970, and past 2600
 _EPOCH = re.compile(r"[+-]?\d+([.,]\d*)?")
 _SHORT_DATE = re.compile(r"(\d\d?)([./-])(\d\d?)\2\d{2,4}\b")
 _WEB_LOG = re.compile(r"^\[?(\d+/[A-Za-z]{3}/\d{4}):(.*?)\]?$")
@@ -128,6 +130,10 @@ def _from_timestamps(column: pa.Array) -> np.ndarray:
 def _from_epochs(column: pa.Array) -> np.ndarray:
     """Seconds, milliseconds, microseconds or nanoseconds: for any date since 1974, size tells."""
     values = column.to_numpy(zero_copy_only=False)
+    for layout, year_2000 in _COMPACT.items():
+        if ((values > year_2000) & (values < 1.1 * year_2000)).all():
+            with suppress(pa.ArrowInvalid):
+                return _from_timestamps(pc.strptime(as_text(column.cast(pa.int64())), layout, "s"))
     return _to_microseconds(values / 1000.0 ** np.searchsorted([1e11, 1e14, 1e17], values))
 
 

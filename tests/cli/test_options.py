@@ -50,7 +50,7 @@ SERVE = ["serve", "--model", "m", "--upstream", "http://127.0.0.1:9", "--referen
         (["serve"], "", "--model"),
         (["serve", "--model", "m"], "", "--upstream"),
         ([*SERVE, "--upstream", "localhost:9"], "", "http://"),
-        ([*SERVE, "--plan", "many"], "", "--plan"),
+        ([*SERVE, "--plan", "10,000"], "", "--plan: expected a plain number"),
         ([*SERVE, "--plan", "nan"], "", "--plan"),
         ([*SERVE, "--plan", "0"], "", "--plan"),
         ([*SERVE, "--min-noise", "0.5"], "", "max_noise"),

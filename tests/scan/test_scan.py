@@ -176,3 +176,11 @@ def test_mistakes_are_named_and_destroy_nothing(tmp_path, run, files):
         assert cause in printed.err
         assert not printed.out
     assert len(pq.read_table(path)) == len(log)
+
+
+def test_a_reference_in_other_units_is_pointed_out(tmp_path, capsys):
+    log, _ = traffic()
+    save(log, tmp_path / "log.parquet")
+    np.save(tmp_path / "other.npy", ordinary(np.random.default_rng(2), 1500) / 255)
+    main(["scan", str(tmp_path / "log.parquet"), "--reference", str(tmp_path / "other.npy")])
+    assert "most accounts differ from the reference" in capsys.readouterr().err

@@ -33,10 +33,13 @@ COMMANDS = {
 
 
 def _overview() -> Parser:
+    from importlib.metadata import version
+
     parser = Parser(
         prog="ringfence",
         description="Stops accounts that work together from copying a model through its API.",
     )
+    parser.add_argument("--version", action="version", version=f"ringfence {version('ringfence')}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, (_, summary) in COMMANDS.items():
         commands.add_parser(name, help=summary)
@@ -54,6 +57,11 @@ def _dispatch(argv: Sequence[str]) -> int:
     return module.run(args) or 0
 
 
+def _fail(cause: object) -> int:
+    print(f"ringfence: {cause}", file=sys.stderr)
+    return 2
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # account ids may be any text
@@ -62,8 +70,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
-    except (InputError, OSError) as error:
-        print(f"ringfence: {error}", file=sys.stderr)
-        return 2
+    except InputError as error:
+        return _fail(error)
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else error)
     except KeyboardInterrupt:
         return 130

@@ -7,6 +7,7 @@ wins over the file's top level.
 import argparse
 import difflib
 import importlib
+import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -20,6 +21,7 @@ from ringfence_schemas.errors import InputError
 Settings = TypeVar("Settings", bound=msgspec.Struct)
 
 TABLES = ("models", "plans")  # parts of the file that no flag spells; found in `args.tables`
+_KINDS = {"float": "a plain number", "int": "a whole number", "str": "text", "array": "a list"}
 
 
 class Parser(argparse.ArgumentParser):
@@ -63,8 +65,11 @@ def read_settings(
         return msgspec.convert(values, kind, strict=False)
     except msgspec.ValidationError as error:
         problem, _, name = str(error).partition(" - at `$.")
-        flag = f"--{name.rstrip('`').replace('_', '-')}: " if name else ""
-        raise InputError(flag + problem) from None
+        if not (name := re.split(r"[`\[]", name)[0]):
+            raise InputError(problem) from None
+        wanted = re.sub(r"`(.+?)`", lambda kind: _KINDS.get(kind[1].split()[0], kind[1]), problem)
+        wanted = wanted.partition(", got")[0].replace("Expected", "expected")
+        raise InputError(f"--{name.replace('_', '-')}: {wanted}") from None
 
 
 def parse(

@@ -69,6 +69,10 @@ def run(args: argparse.Namespace) -> None:
         columns=dict(args.column or ()),
         date_order=args.date_order,
     )
+    strays = [c for c in findings.coalitions if any(e.kind == "deviation" for e in c.evidence)]
+    if args.reference and 2 * sum(len(c.members) for c in strays) > findings.accounts:
+        findings.notes.append("most accounts differ from the reference; are its units the log's?")
+        print(f"{args.log}: {findings.notes[-1]}", file=sys.stderr)
     if page:
         from ringfence_services.console.report import render_report
 

@@ -115,6 +115,7 @@ def test_mistakes_are_named(audit, serve, tmp_path):
     np.save(tmp_path / "short.npy", ROWS[:5])
     assert "cannot call" in audit(closed, url, status=2)
     assert "expected http://" in audit("localhost:8000", url, status=2)
+    assert "expected http://" in audit(url.removesuffix(ROUTE), url, status=2)
     assert "answered 404" in audit(url + "s", url, status=2)
     assert "5 features" in audit(url, url, data=tmp_path / "narrow.npy", status=2)
     assert "needs 30 rows" in audit(url, url, data=tmp_path / "short.npy", status=2)

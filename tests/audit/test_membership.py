@@ -57,6 +57,7 @@ def test_both_attacks_expose_a_model_that_memorises(audit, tmp_path):
     [
         ([], {"header": "a,b,c,e,label"}, "same columns"),
         ([], {"others": slice(100, 125)}, "40 others"),
+        ([], {"others": slice(20, 120)}, "and so are members"),
         (["--attack", "neighbourhood"], {}, "files of texts"),
     ],
 )

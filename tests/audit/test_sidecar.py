@@ -40,6 +40,14 @@ def test_a_ring_of_100_gets_few_of_10000_derived_answers(bench, tmp_path, capsys
     assert newcomer.agreement >= 0.9
 
 
+def test_swapped_urls_are_refused(bench, tmp_path, capsys):
+    np.save(tmp_path / "rows.npy", bench.victim.stolen[:50])
+    with deploy(bench.upstream, bench.victim.profile) as sidecar:
+        flags = ["--truth-url", sidecar.url, "--url", bench.upstream + ROUTE, "--attack", "random"]
+        assert main(["audit", "extraction", *flags, "--data", str(tmp_path / "rows.npy")]) == 2
+    assert "must be undefended" in capsys.readouterr().err
+
+
 def test_the_service_pool_stops_a_ring_that_leaves_no_evidence(bench):
     ghost = ghost_ring(bench, pool=4)
     assert ghost.theft.answered <= 2 * PLAN

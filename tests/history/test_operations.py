@@ -2,6 +2,8 @@
 
 import json
 
+from ringfence_services.cli.main import main
+
 
 def test_actions_are_authenticated_recorded_in_force_and_kept_through_a_crash(site):
     site.start()
@@ -93,3 +95,10 @@ def test_a_profile_is_learned_in_shadow_and_rolled_back_without_resetting_spendi
         "ORDER BY ts"
     )
     assert first == third != second
+
+
+def test_an_action_on_an_account_that_never_called_is_pointed_out(site, capsys):
+    site.start()
+    site.send("ann", 1)
+    assert main(["erase", "ann", "anne", "--data-dir", str(site.data_dir)]) == 0
+    assert "no request from anne; check" in capsys.readouterr().err

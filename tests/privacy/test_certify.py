@@ -104,11 +104,13 @@ def test_raw_images_and_a_backbone(certify):
         (["--epsilon", "0"], "--epsilon"),
         (["--delta", "2"], "--delta"),
         (["--reference", "train"], "is the training set"),
+        (["--test", "leak"], "most of its rows are in the training set"),
         (["--test", "reference"], "no column `label`"),
         (["-o", "missing/head"], "cannot write"),
     ],
 )
 def test_a_mistake_is_named_and_costs_no_privacy(cancer, certify, capsys, flags, cause):
+    pq.write_table(pq.read_table("train")[50:90], "leak")
     assert main([*COMMAND, *flags]) == 2
     assert cause in capsys.readouterr().err
     assert certify()["fits"] == 1

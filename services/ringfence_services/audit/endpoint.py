@@ -39,11 +39,14 @@ class Endpoint:
         self.signature = Signature((), ())
         self.statuses: Counter[int] = Counter()
         self.complaint = ""  # of the last request that was not answered
+        self.noisy = False  # Ringfence has put noise in an answer
         self._account_header = account_header
         self._headers = {"Content-Type": "application/json", **(headers or {})}
         try:
             parts = urlsplit(url)
             self._connection = _CONNECTIONS[parts.scheme](parts.netloc, timeout=TIMEOUT_SECONDS)
+            if not parts.path.strip("/"):
+                raise ValueError("no route")
         except (KeyError, ValueError, http.client.InvalidURL):
             raise InputError(f"expected http://HOST/v2/models/NAME/infer, not {url!r}") from None
         self._path, self._query = parts.path, parts.query and f"?{parts.query}"
@@ -108,6 +111,7 @@ class Endpoint:
         try:
             self._connection.request(method, path + self._query, payload, headers)
             response = self._connection.getresponse()
+            self.noisy |= response.getheader("Ringfence-Noise", "0") != "0"
             return response.status, response.getheader("Retry-After", ""), response.read()
         except (OSError, ValueError, OverflowError, http.client.HTTPException) as error:
             self._connection.close()

@@ -126,4 +126,6 @@ def open_target(
         declared = truth.declared_inputs(prefix) or endpoint.declared_inputs(prefix)
         endpoint.signature = truth.signature = Signature(declared, columns, settings.input_name)
         truth.check(prefix, row, seek_scores=endpoint.check(prefix, row))
+        if truth.noisy and truth_url != url:
+            raise InputError("--truth-url must be undefended, but Ringfence answers it")
         yield Target(endpoint, truth, prefix)

@@ -17,12 +17,13 @@ from ringfence.privacy.certificate import Certificate, Fits
 from ringfence.privacy.head import Head
 from ringfence.privacy.labels import Classes, spelling
 from ringfence.privacy.outputs import name_classes, parse_classes
-from ringfence.profile import Profile
 from ringfence.queries import Inputs, count_rows
 from ringfence_schemas import codec
 from ringfence_schemas.errors import InputError
 from ringfence_services.cli.fit import check_output
 from ringfence_services.cli.options import add_settings, read_settings
+from ringfence_services.files.overlap import mostly_within
+from ringfence_services.files.reference import holds_profile
 from ringfence_services.sidecar.frames import replace_file
 
 Layout = TextLayout | TableLayout
@@ -83,7 +84,7 @@ def run(args: argparse.Namespace) -> None:
     for public in filter(None, (args.reference, args.test)):
         if Path(public).resolve() == Path(args.train).resolve():
             raise InputError(f"{public} is the training set; the reference and test are public")
-    if _is_profile(Path(args.reference)):
+    if holds_profile(args.reference):
         raise InputError(f"{args.reference} is a profile; give the reference inputs themselves")
 
     reference, reference_labels = _read(args.reference)
@@ -105,6 +106,9 @@ def run(args: argparse.Namespace) -> None:
         known[dataset] = fits.adding(certificate, settings.lifetime_epsilon)
 
         train = _read_labelled(args.train, layout)
+        _check_public(args.reference, reference, train[0], layout)
+        if test:
+            _check_public(args.test, test[0], train[0], layout)
         _report_strays(train[1], classes)
         if backbone:
             reference = _encode(backbone, layout, reference, "reference")
@@ -120,13 +124,6 @@ def run(args: argparse.Namespace) -> None:
         "test_accuracy": test and head.accuracy(*test),
     }
     print(json.dumps(result) if args.json else _describe(output, result))
-
-
-def _is_profile(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return Profile.is_profile(file.read(64))
 
 
 def _read(path: str, layout: Layout | None = None) -> tuple[Inputs, np.ndarray | None]:
@@ -161,6 +158,11 @@ def _classes(declared: str, public: list[np.ndarray | None]) -> tuple[str | int,
     if len(classes) > MOST_CLASSES:
         raise InputError(f"{len(classes):,} classes are more than the {MOST_CLASSES:,} allowed")
     return classes
+
+
+def _check_public(path: str, public: Inputs, private: Inputs, layout: Layout) -> None:
+    if mostly_within(layout.prepare(public), layout.prepare(private)):
+        raise InputError(f"{path} is public, but most of its rows are in the training set")
 
 
 def _report_strays(labels: np.ndarray, classes: tuple[str | int, ...]) -> None:

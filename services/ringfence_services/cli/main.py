@@ -72,6 +72,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
     except InputError as error:
         return _fail(error)
+    except UnicodeError as error:  # as for a host with two dots in a row
+        return _fail(f"a name or an address is not valid: {error}")
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else error)
     except KeyboardInterrupt:

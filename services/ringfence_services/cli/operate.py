@@ -2,7 +2,7 @@
 
 import argparse
 import getpass
-import math
+import sys
 from contextlib import suppress
 
 from ringfence_schemas.errors import InputError
@@ -17,6 +17,8 @@ _DONE = {
     "grant": "Raised the plan of",
     "erase": "Erased",
 }
+_SEEN = """SELECT DISTINCT account FROM raw_requests
+    WHERE account IN (SELECT arrayJoin({names:Array(String)}))"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,15 +43,28 @@ def _login() -> str:
     return ""
 
 
+def _unseen(args: argparse.Namespace, accounts: list[str]) -> list[str]:
+    with suppress(InputError):  # an action must not need the history
+        rows = post(args, "/api/sql", {"query": _SEEN, "params": {"names": accounts}})["rows"]
+        return sorted(set(accounts).difference(name for (name,) in rows))
+    return []
+
+
 def run(args: argparse.Namespace) -> None:
     action = "unexempt" if args.command == "exempt" and args.undo else args.command
     accounts = list(dict.fromkeys(args.accounts))
+    if not all(accounts):
+        raise InputError("an account's name is empty")
     command = {"action": action, "accounts": accounts, "reason": args.reason}
     if action == "grant":
-        if not 0 < args.amount < math.inf:
-            raise InputError("--amount: expected a number above 0")
+        if not 0 < args.amount <= 1e15:
+            raise InputError("--amount: expected a number above 0, and at most 1e15")
         command |= {"amount": args.amount, "model": args.model or ""}
+    unseen = _unseen(args, accounts)  # before an erasure makes them so
     answer = post(args, "/api/commands", command | {"operator": args.operator or _login()})
+    if unseen:
+        names = printable(", ".join(unseen))
+        print(f"the history has no request from {names}; check the spelling", file=sys.stderr)
     if args.json:
         print_json(answer)
     elif answer["in_force"]:

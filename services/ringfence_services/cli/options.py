@@ -52,7 +52,8 @@ def add_settings(parser: argparse.ArgumentParser, kind: type[msgspec.Struct], ti
         else:
             shown = field.default not in (msgspec.NODEFAULT, None, "")
             text += f" (default: {field.default})" if shown else ""
-            group.add_argument(flag, metavar="VALUE", help=text.replace("%", "%%"))
+            choices = inner.values if isinstance(inner, msgspec.inspect.LiteralType) else None
+            group.add_argument(flag, metavar="VALUE", choices=choices, help=text.replace("%", "%%"))
 
 
 def read_settings(

@@ -22,7 +22,7 @@ def read_reference(path: str | Path) -> Inputs:
 
 def load_profile(path: str | Path, encoder: str = "", *, robust: bool = False) -> Profile:
     """The profile saved in a file, or one fitted to the reference inputs in it."""
-    inputs = None if Profile.is_profile(_first_bytes(path)) else read_reference(path)
+    inputs = None if holds_profile(path) else read_reference(path)
     try:
         if inputs is None:
             return Profile.from_bytes(Path(path).read_bytes())
@@ -32,6 +32,10 @@ def load_profile(path: str | Path, encoder: str = "", *, robust: bool = False) -
         return profile
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def holds_profile(path: str | Path) -> bool:
+    return Profile.is_profile(_first_bytes(path))
 
 
 def _is_constant(rows: np.ndarray) -> bool:

@@ -52,7 +52,7 @@ def parse_time(value: str | float) -> float:
     except ValueError:
         ts = math.nan
     if not 0 <= ts < 2**32:
-        raise InputError(f"{value!r} is not a time between 1970 and 2106")
+        raise InputError(f"{value!r} is not a time like 2027-01-05 or 2027-01-05T09:00+01:00")
     return ts
 
 

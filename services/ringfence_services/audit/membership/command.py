@@ -31,6 +31,7 @@ def run(args: argparse.Namespace) -> None:
     from ringfence_services.audit.membership.targets import audit_classifier, audit_language_model
     from ringfence_services.audit.tensors import as_rows
     from ringfence_services.files.labelled import read_whole
+    from ringfence_services.files.overlap import mostly_within
 
     settings = read_settings(args, MembershipSettings)
     calling = read_settings(args, EndpointSettings)
@@ -46,6 +47,8 @@ def run(args: argparse.Namespace) -> None:
     (members, columns), (others, other_columns) = read(args.members), read(args.others)
     if members.rows.shape[1:] != others.rows.shape[1:] or columns != other_columns:
         raise InputError(f"{args.others} must have the same columns as {args.members}")
+    if mostly_within(others.rows, members.rows):
+        raise InputError(f"most rows of {args.others} are in {args.members}, and so are members")
     if members.labels is None or others.labels is None:
         members, others = Records(members.rows), Records(others.rows)
     urls, files = (args.url, args.truth_url), (members, others)

@@ -1,6 +1,7 @@
 """Two sidecars and two workers. After each failure, the clients' own count audits the ledger."""
 
 import json
+import resource
 import signal
 import subprocess
 import sys
@@ -168,6 +169,16 @@ def transaction_is_open(cluster):
             for level in ("read_uncommitted", "read_committed")
         )
     return written > committed
+
+
+def test_a_full_disk_stops_a_checkpoint_half_way(cluster, clients):
+    worker = cluster.workers[0]
+    restarts = worker.metric("restarts_total", agent="monitor")
+    (monitor,) = (agent for agent in worker.processes() if agent.cmdline()[-1] == "monitor")
+    monitor.rlimit(resource.RLIMIT_FSIZE, (1, 1))
+    with clients.traffic(customer):
+        until(lambda: worker.metric("restarts_total", agent="monitor") > restarts, "it gives up")
+        clients.wait_for_answers()
 
 
 def test_a_sidecar_is_killed(cluster, clients):

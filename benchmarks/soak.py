@@ -60,16 +60,21 @@ def size_of(paths):
     return total
 
 
+def high_water(process):
+    return 1024 * int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0])
+
+
 def gauges(cluster):
     spared = cluster.sidecars["a"]
     memory = psutil.Process(spared.process.pid).memory_info().rss
     sizes = {"Memory: the sidecar that is never killed": memory}
-    with suppress(psutil.Error, IndexError):
+    with suppress(psutil.Error, OSError, LookupError):
         for worker in cluster.workers:
             parent, *agents = worker.processes()
             held = {f"Memory: a {agent.cmdline()[-1]}": agent.memory_info().rss for agent in agents}
             held["Memory: their parent"] = parent.memory_info().rss
             held["Memory: a whole worker"] = sum(held.values())
+            held["Memory: its three high-water marks"] = sum(map(high_water, [parent, *agents]))
             sizes |= {name: max(size, sizes.get(name, 0)) for name, size in held.items()}
     kafka = cluster.broker.folder / "data"
     table = size_of(kafka.glob(f"{cluster.topics.sketches}-*/*.log"))
@@ -93,7 +98,7 @@ def soak(cluster, seconds, per_second):
         rows = ordinary(rng, WARM_UP_BATCH)
         clients.ask("ab"[turn % 2], f"account-{turn % ACTIVE_ACCOUNTS}", rows)
     began = time.monotonic()
-    peaks, kills, next_kill = defaultdict(lambda: [0] * 4), Counter(), 30
+    samples, kills, next_kill = defaultdict(lambda: ([], [], [], [])), Counter(), 30
 
     def account(rng):
         oldest = int((time.monotonic() - began) * NEW_ACCOUNTS_A_SECOND)
@@ -103,16 +108,17 @@ def soak(cluster, seconds, per_second):
         while (elapsed := time.monotonic() - began) < seconds:
             quarter = int(4 * elapsed / seconds)
             for name, size in gauges(cluster).items():
-                peaks[name][quarter] = max(peaks[name][quarter], size)
+                samples[name][quarter].append(size / MIB)
             if elapsed > next_kill:
                 kills[kind := strike(cluster, rng)] += 1
                 print(f"{elapsed:5.0f} s: killed a {kind}", file=sys.stderr)
                 next_kill = time.monotonic() - began + rng.uniform(30, 90)
             time.sleep(5)
 
-    print("| Peak, in MiB | 1st quarter | 2nd | 3rd | 4th |\n|---|--:|--:|--:|--:|")
-    for name, sizes in peaks.items():
-        print(f"| {name} | {' | '.join(f'{size / MIB:.1f}' for size in sizes)} |")
+    print("| Median, in MiB | 1st quarter | 2nd | 3rd | 4th | Largest |\n|---|" + "--:|" * 5)
+    for name, quarters in samples.items():
+        figures = *map(np.median, quarters), max(map(max, quarters))
+        print(f"| {name} | {' | '.join(f'{figure:.0f}' for figure in figures)} |")
     print(f"\nKills: {dict(kills)}. Responses by status: {dict(clients.statuses)}.", flush=True)
     charged = clients.audit()
     print(

@@ -20,8 +20,6 @@ STOP_SECONDS = 25
 RESTART_SECONDS = 5  # least time between starts
 CRASHES = 5  # within the time that makes a stall
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}  # sums add up alike on replay
-# Left to adapt, glibc soon keeps snapshots on its heap, and never gives their room back.
-HEAP = {"MALLOC_MMAP_THRESHOLD_": str(2**20), "MALLOC_TRIM_THRESHOLD_": str(2**22)}
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +82,7 @@ class Supervisor:
             self.job.agent,  # only for `ps`
             stdin=pipe,
             stdout=pipe,
-            env=os.environ | ONE_THREAD | HEAP,
+            env=os.environ | ONE_THREAD,
         )
         assert process.stdin and process.stdout
         try:

@@ -15,6 +15,7 @@ import uvloop
 from ringfence.process import tune
 from ringfence_streams.agents.app import App
 from ringfence_streams.agents.coordinating import Coordinating
+from ringfence_streams.agents.heap import keep_trimming
 from ringfence_streams.agents.monitoring import Monitoring
 from ringfence_streams.agents.role import Role
 from ringfence_streams.agents.table import Store
@@ -71,7 +72,7 @@ async def _serve(role: Role) -> None:
     while not await _connect(role):
         await _report(Report())
     await role.app.sender.start()
-    await asyncio.gather(role.app.run(), role.tend(), _watch(role))
+    await asyncio.gather(role.app.run(), role.tend(), _watch(role), keep_trimming())
 
 
 async def _connect(role: Role) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from ringfence_services.audit.settings import EndpointSettings
-from ringfence_services.cli.fit import check_output
+from ringfence_services.cli.arguments import check_output
 from ringfence_services.cli.options import add_settings
 
 

@@ -20,7 +20,7 @@ from ringfence.privacy.outputs import name_classes, parse_classes
 from ringfence.queries import Inputs, count_rows
 from ringfence_schemas import codec
 from ringfence_schemas.errors import InputError
-from ringfence_services.cli.fit import check_output
+from ringfence_services.cli.arguments import check_output
 from ringfence_services.cli.options import add_settings, read_settings
 from ringfence_services.files.overlap import mostly_within
 from ringfence_services.files.reference import holds_profile

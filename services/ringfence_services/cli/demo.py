@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from ringfence_services.cli.fit import check_output
+from ringfence_services.cli.arguments import check_output
 
 PAGE = "ringfence-demo.html"
 

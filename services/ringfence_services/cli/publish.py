@@ -6,9 +6,8 @@ from pathlib import Path
 
 from ringfence_schemas.errors import InputError
 from ringfence_schemas.policy import Policy
-from ringfence_services.cli.fit import add_encoder
+from ringfence_services.cli.arguments import add_encoder, add_log_arguments
 from ringfence_services.cli.options import add_settings, read_settings
-from ringfence_services.cli.scan import add_log_arguments
 from ringfence_services.logs import configure_logs
 from ringfence_services.sidecar.front.settings import FrontSettings
 from ringfence_streams.settings import KafkaSettings

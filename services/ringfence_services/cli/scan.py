@@ -8,10 +8,8 @@ from pathlib import Path
 import msgspec
 
 from ringfence_schemas.policy import Policy
-from ringfence_services.cli.fit import add_encoder, check_output
+from ringfence_services.cli.arguments import add_encoder, add_log_arguments, check_output
 from ringfence_services.cli.options import read_settings
-
-COLUMNS = ("ts", "account", "input", "ip", "user_agent", "org")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,24 +27,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--key-file", metavar="FILE", help="hash with a deployment's secret key")
     add_encoder(parser)
     add_log_arguments(parser)
-
-
-def add_log_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--column",
-        action="append",
-        type=_renaming,
-        metavar="ROLE=NAME",
-        help=f"the log's own name for one of {', '.join(COLUMNS)}",
-    )
-    parser.add_argument("--date-order", choices=("dmy", "mdy"), help="how to read 01/02/2027")
-
-
-def _renaming(text: str) -> tuple[str, str]:
-    role, _, name = text.partition("=")
-    if role not in COLUMNS or not name:
-        raise argparse.ArgumentTypeError(f"expected ROLE=NAME, with one of {', '.join(COLUMNS)}")
-    return role, name
 
 
 def run(args: argparse.Namespace) -> None:

@@ -12,8 +12,8 @@ from collections.abc import Collection, Iterable
 
 from ringfence_schemas.events import Command
 from ringfence_services.history.engine import Engine, wait_while_any
+from ringfence_services.history.literals import literal
 from ringfence_services.history.rows import Table, select_rows
-from ringfence_services.history.statements import literal
 
 log = logging.getLogger(__name__)
 

@@ -13,6 +13,7 @@ from ringfence_schemas.policy import DAY
 from ringfence_schemas.records import Record
 from ringfence_services.history.engine import Engine, Result
 from ringfence_services.history.erasure import Eraser, wait_for_mutations
+from ringfence_services.history.literals import literal
 from ringfence_services.history.migrate import migrate
 from ringfence_services.history.rows import Table, select_rows, tables_of
 from ringfence_services.history.settings import (
@@ -20,7 +21,7 @@ from ringfence_services.history.settings import (
     ClickHouseAddress,
     ClickHouseSettings,
 )
-from ringfence_services.history.statements import literal, read_only
+from ringfence_services.history.statements import read_only
 
 _DAILY_TABLES = ("raw_requests", "raw_readings", "raw_pools")
 _SPAN = 64 * DAY  # ClickHouse refuses an insert that touches over 100 partitions

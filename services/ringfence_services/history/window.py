@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from ringfence_schemas.errors import InputError
 from ringfence_schemas.policy import DAY
-from ringfence_services.history.statements import parse_time
+from ringfence_services.history.literals import parse_time
 
 END_OF_TIME = 1e12
 WITHIN = "ts >= {since:Float64} AND ts < {until:Float64}"

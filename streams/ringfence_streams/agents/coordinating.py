@@ -9,13 +9,13 @@ from typing import Any
 from aiokafka import AIOKafkaProducer, TopicPartition
 
 from ringfence.coordinator import Coordinator
+from ringfence.salvage import defuse, harmless
 from ringfence.step import Step
 from ringfence_streams.agents.app import App
 from ringfence_streams.agents.cursor import Cursor
 from ringfence_streams.agents.ledger_log import Cut, State, digest_of, entry, recover
 from ringfence_streams.agents.outputs import dead_letter, messages_of
 from ringfence_streams.agents.role import Role
-from ringfence_streams.agents.salvage import handle_unstudied, harmless
 from ringfence_streams.clients import Reader, close, commit, fence
 from ringfence_streams.parts import Message, Received
 
@@ -111,8 +111,9 @@ class Writer:
         before = self._state.coordinator.snapshot()
 
         def outputs(coordinator: Coordinator, kept: list[int]) -> list[Message]:
-            cut = Cut(message.offset, message.offset + 1, kept)
-            return self._outputs(handle_unstudied(coordinator, batches, kept), coordinator, cut)
+            step = coordinator.handle(defuse(batches, kept, coordinator.now))
+            step.rejected.clear()  # each request now lacks its rows; one letter says so for all
+            return self._outputs(step, coordinator, Cut(message.offset, message.offset + 1, kept))
 
         count = sum(len(batch.events) for batch in batches)
         kept = harmless(range(count), lambda kept: outputs(Coordinator.restore(before), kept))

@@ -13,12 +13,12 @@ import msgspec
 from aiokafka import TopicPartition
 
 from ringfence.coordinator import Coordinator
+from ringfence.salvage import defuse
 from ringfence.step import Step
 from ringfence_schemas import codec
 from ringfence_schemas.errors import InputError
 from ringfence_schemas.events import Batch
 from ringfence_streams.agents.outputs import dead_letter
-from ringfence_streams.agents.salvage import handle_unstudied
 from ringfence_streams.clients import Reader
 from ringfence_streams.parts import Joiner, Message, Received, split
 from ringfence_streams.topics import Topics
@@ -139,10 +139,8 @@ async def _read_log(
 def _replay(state: State, cut: Cut, messages: list[Received], counts: Counter[str]) -> None:
     batches, _ = state.read(messages)
     counts["recovered"] += len(messages)
-    if cut.kept is None:
-        step = state.coordinator.handle(batches)
-    else:
-        step = handle_unstudied(state.coordinator, batches, cut.kept)
-    if digest_of(step) != cut.digest:
+    if cut.kept is not None:
+        batches = defuse(batches, cut.kept, state.coordinator.now)
+    if digest_of(state.coordinator.handle(batches)) != cut.digest:
         counts["replay_mismatches"] += 1
         log.error("offsets %d to %d gave other results when replayed", cut.start, cut.end - 1)

@@ -93,7 +93,7 @@ def _names_rows(column: pa.Array, *, words: bool) -> bool:
         return False
     if words:
         return len(as_text(column).unique()) == len(column)
-    with suppress(pa.ArrowInvalid):
+    with suppress(pa.ArrowException):
         return bool((np.diff(column.cast(pa.int64()).to_numpy(zero_copy_only=False)) > 0).all())
     return False
 

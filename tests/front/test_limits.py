@@ -1,5 +1,6 @@
 import gzip
 import json
+import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
@@ -9,7 +10,6 @@ from ringfence_services.launch import launch_sidecar
 from ringfence_services.sidecar.front.protocols.v2_wire import HEAD_LENGTH
 from tests.front import marked
 from tests.front.callers import connect, infer_body, post, rows, rows_charged, until
-from tests.support.servers import free_ports
 
 MEBIBYTE = 1 << 20
 BYTES_HEAD = b"""{"inputs": [{"name": "x", "datatype": "UINT8", "shape": [1, 300000],
@@ -30,11 +30,14 @@ upstream = "http://127.0.0.1:{port}"
 @pytest.fixture(scope="module")
 def tight(tmp_path_factory, profiles, upstream):
     folder = tmp_path_factory.mktemp("limits")
-    (folder / "config.toml").write_text(CONFIG.format(port=free_ports(1)[0]))
     flags = ["--config", folder / "config.toml", "--upstream", upstream.url]
-    with launch_sidecar(folder / "data", *flags, "--reference", profiles / "numbers.profile") as up:
-        yield up
-        assert "Traceback" not in up.log
+    flags += ["--reference", profiles / "numbers.profile"]
+    with socket.socket() as dead:  # held, or another server could be given its port
+        dead.bind(("127.0.0.1", 0))
+        (folder / "config.toml").write_text(CONFIG.format(port=dead.getsockname()[1]))
+        with launch_sidecar(folder / "data", *flags) as up:
+            yield up
+            assert "Traceback" not in up.log
 
 
 @pytest.fixture

@@ -77,7 +77,8 @@ class Witnesses(msgspec.Struct):
             shares = (self.tally - 1.5 * np.sqrt(self.tally))[1:] / (self.tally[0] + 1)
             surprise = strays["surprise"]
             if shares[1] > 10**-FAR:
-                most = 0.5 - np.log10(np.maximum(shares[1:], 10**-FAR))
+                shares[2:] = np.minimum((self.tally[3:] + 1) / (self.tally[0] + 1), shares[1])
+                most = 0.5 - np.log10(shares[1:])
                 most = np.interp(_extremity(strays), LEVELS[2:], most)
             else:
                 most = np.inf

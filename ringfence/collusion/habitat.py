@@ -7,7 +7,7 @@ from ringfence.monitor.geometry import cluster
 
 MAX_REGIONS = 16
 FOLDS = 4
-TRIMMED_TAIL = 1.08  # trimming attacks away takes the farthest honest rows too
+TRIMMED_TAIL = 1.25  # trimming attacks away takes the farthest honest rows too
 MOST_SURPRISE = 3.5
 LEVELS = np.linspace(0, MOST_SURPRISE, 15)
 TAIL = 8.0  # degrees of freedom of each region's t distribution

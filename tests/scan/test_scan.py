@@ -128,6 +128,11 @@ def test_works_without_a_reference_and_says_how_far_it_looked(scan, files):
     assert found["learned_until"] == found["last_event"]
 
 
+def test_a_robust_fit_is_the_profile_that_scan_learns(tmp_path, run, scan, files):
+    run("fit", files[1], "--robust", "-o", tmp_path / "own")
+    assert scan(files[1], "--reference", tmp_path / "own")["profile"] == scan(files[1])["profile"]
+
+
 def test_heavy_callers_do_not_fill_the_warm_up_sample():
     accounts = np.array(["heavy"] * 50_000 + [f"light-{n % 1000}" for n in range(9000)], object)
     sample = accounts[fair_sample(accounts)]

@@ -20,13 +20,13 @@ def read_reference(path: str | Path) -> Inputs:
     return read_sample(path)
 
 
-def load_profile(path: str | Path, encoder: str = "", *, robust: bool = False) -> Profile:
+def load_profile(path: str | Path, encoder: str = "") -> Profile:
     """The profile saved in a file, or one fitted to the reference inputs in it."""
     inputs = None if holds_profile(path) else read_reference(path)
     try:
         if inputs is None:
             return Profile.from_bytes(Path(path).read_bytes())
-        profile = Profile.fit(inputs, robust=robust, encoder=encoder)
+        profile = Profile.fit(inputs, encoder=encoder)
         if all(map(_is_constant, inputs.values() if isinstance(inputs, Mapping) else [inputs])):
             raise InputError("every row is the same, or empty; a reference shows what is ordinary")
         return profile

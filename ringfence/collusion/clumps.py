@@ -15,8 +15,7 @@ BLUR = 1e-4  # a squared distance, so that identical rows have a ratio
 
 
 def least_gap(points: np.ndarray, others: np.ndarray, members: np.ndarray, near: float) -> float:
-    """A small one will do for a group that has the `near` share of its points' nearest rows, and
-    far less of the rows a little further off."""
+    """A small gap will do where a group's `near` share of rows is far above that further off."""
     if members.sum() < LEAST_SCATTERED or not len(points):
         return GAP
     step = len(others) // (2 * MOST_ROWS) + 1

@@ -15,6 +15,7 @@ BLOCK = 128
 SAMPLED = 8  # one row in so many stands for a large request, unless one of them is derived
 IN_PEACE, UNDER_ATTACK = 5e-4, 1e-2  # the share of honest rows that may be taken for derived
 ATTACK_SHARE = 0.1  # of recent rows, derived even by the peacetime limits
+ONSET_SHARE = ATTACK_SHARE / 4
 FLOOD_COPIES, FLOOD_SPACING = 10, 64  # of one input, and the most rows between them on average
 FLOOD_INPUTS = 8  # more of those than a tutorial has
 SEARCH_LASTS = 8 * WINDOW  # rows after its last step
@@ -99,12 +100,13 @@ class DerivedIndex:
                     likely.add(at)
             elif square < self._loose.squares[cell]:
                 (sure if square < self._strict.squares[cell] else likely).add(at)
-                if self._derived_share > ATTACK_SHARE / 4:
+                if self._derived_share > ONSET_SHARE:
                     self._follow(first + at, age, cell)
         if self._segments and first - self._searched_at < SEARCH_LASTS:
             squares = self._segments.squares(traits["point"].astype(np.float32))
-            if between := np.flatnonzero(squares < self._between[traits["cell"]]).tolist():
-                sure.update(between)
+            between = np.flatnonzero(squares < self._between[traits["cell"]]).tolist()
+            sure.update(between)
+            if between and self._derived_share > ONSET_SHARE:
                 self._searched_at = first
         if (marks := traits["marks"]).size:
             ages, shared = self._marks.add(self._marker, first, marks)

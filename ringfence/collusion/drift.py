@@ -27,7 +27,6 @@ class Witnesses(msgspec.Struct):
     """The latest row of each of some established accounts."""
 
     strays: np.ndarray
-    earlier: np.ndarray  # its first row in that seat
     heard: np.ndarray  # row numbers; -1 is an empty seat
     accounts: np.ndarray
     doubt: np.ndarray  # by account: the surprise in its first rows
@@ -36,8 +35,8 @@ class Witnesses(msgspec.Struct):
 
     @classmethod
     def empty(cls, width: int) -> "Witnesses":
-        (strays, earlier), seats = np.zeros((2, SEATS), stray_dtype(width)), np.full(SEATS, -1)
-        return cls(strays, earlier, seats, seats.copy(), np.zeros(0, np.float32))
+        strays, seats = np.zeros(SEATS, stray_dtype(width)), np.full(SEATS, -1)
+        return cls(strays, seats, seats.copy(), np.zeros(0, np.float32))
 
     @property
     def have_spoken(self) -> bool:
@@ -55,8 +54,6 @@ class Witnesses(msgspec.Struct):
             return False
         self.tally += (_extremity(strays[at[~copied[at]]])[:, None] >= LEVELS).sum(0)
         seats = rows.accounts[at] % SEATS
-        new = np.flatnonzero(self.accounts[seats] != rows.accounts[at])[::-1]
-        self.earlier[seats[new]] = strays[at[new]]
         self.strays[seats], self.heard[seats] = strays[at], rows.first + at
         self.accounts[seats] = rows.accounts[at]
         if not self.drifting and strays["surprise"][at].max() < SURPRISING:
@@ -74,17 +71,13 @@ class Witnesses(msgspec.Struct):
     def recalibrate(self, strays: np.ndarray) -> None:
         """Lower each row's surprise by as much as the witnesses share it."""
         if not self.drifting:
-            shares = (self.tally - 1.5 * np.sqrt(self.tally))[1:] / (self.tally[0] + 1)
-            surprise = strays["surprise"]
-            if shares[1] > 10**-FAR:
-                shares[2:] = np.minimum((self.tally[3:] + 1) / (self.tally[0] + 1), shares[1])
-                most = 0.5 - np.log10(shares[1:])
-                most = np.interp(_extremity(strays), LEVELS[2:], most)
-            else:
-                most = np.inf
-            if shares[0] > EXPECTED:
-                surprise -= 1.5 * math.log10(shares[0] / EXPECTED) * (surprise < FAR)
-            np.minimum(surprise, most, out=surprise)
+            heard, surprise, extremity = self.tally[0] + 1, strays["surprise"], _extremity(strays)
+            surprising, far = ((n - 1.5 * n**0.5) / heard for n in self.tally[1:3])
+            if surprising > EXPECTED:
+                surprise -= 1.5 * math.log10(surprising / EXPECTED) * (surprise < FAR)
+            if far > 10**-FAR:
+                most = 0.5 - np.log10(np.minimum((self.tally[2:] + 1) / heard, far))
+                np.minimum(surprise, np.interp(extremity, LEVELS[2:], most), out=surprise)
             return
         panel = self._panel(4 * PANEL)
         # In drift, a row must be further out than the witnesses, or head somewhere else.

@@ -24,7 +24,7 @@ NOTABLE = 0.03  # the chance below which a resemblance is looked into
 NOTABLE_TO_ACCUSED = 0.3
 VARIED = 3e-3  # below which a row surely varies its account's own
 CERTAIN = 1e-4
-SUPPORTS = 0.01
+SUPPORTS = 0.01  # below which a further row in a crowded lineage adds to a case
 FAINT = 0.4  # an account in the densest part of the data is a little near to everybody
 # One lineage is never proof, unless a ring already holds it.
 NEAR_MOST = 3.8

@@ -58,6 +58,7 @@ class Affinity(msgspec.Struct):
     ) -> None:
         self.reviewed_at = ts
         window = self.vicinity.extend(rows, overlap.neighbours, closeness, docket.accused)
+        window.records["telling"] &= ~overlap.openings.are_tries(window.slots)
         census = Census(window, docket.accused, overlap.copies_are_rare)
         if not len(census):
             return

@@ -17,6 +17,7 @@ from ringfence.collusion.columns import grown
 from ringfence.collusion.docket import PROOF, WORTH_FILING, Docket, Lead, Rows
 from ringfence.collusion.lineage import CROWD, Hit, Lineage, Lineages
 from ringfence.collusion.neighbours import MEMORY, Match, Neighbours
+from ringfence.collusion.openings import MOVED_ON, Openings
 from ringfence.collusion.population import Population
 from ringfence.collusion.stride import Stride, Striders
 
@@ -31,7 +32,6 @@ NEAR_MOST = 3.8
 COPY_MOST = 0.9  # so it takes more identical inputs than a tutorial has
 EDITED = 0.2  # of the squared distance to another account's nearest row
 EDITOR, LONG_EDIT = 0.2, 0.5  # a share of an account's rows, and a squared distance
-MOVED_ON = 8  # rows of its own, after a tutorial
 ENOUGH_FILINGS = 4
 WELL_KNOWN = 5  # accounts
 MAX_CASES = 200_000
@@ -47,6 +47,7 @@ class Overlap(msgspec.Struct):
     model: str
     neighbours: Neighbours
     lineages: Lineages = msgspec.field(default_factory=Lineages)
+    openings: Openings = msgspec.field(default_factory=Openings)
     population: Population = msgspec.field(default_factory=Population)
     cases: dict[int, Case] = {}
     accused: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(0, bool))  # of overlap
@@ -67,6 +68,7 @@ class Overlap(msgspec.Struct):
         chance = self.population.calibrate(rows, other, from_own, varied, self.accused)
         best = Match(*(np.where(from_own, *sides) for sides in zip(own, other, strict=True)))
         self.lineages.open(rows, np.minimum(own.square, other.square), best.row)
+        self.openings.add(rows)
         notable = np.where(self.accused[other.account], NOTABLE_TO_ACCUSED, NOTABLE)
         at = np.flatnonzero(from_own | (chance < notable))
         parent, owner, _, square, recycled = (column[at] for column in best)
@@ -89,6 +91,9 @@ class Overlap(msgspec.Struct):
 
     def _weigh(self, docket: Docket, baseline: Baseline, rows: Rows, hit: Hit) -> None:
         account, own = hit.account, hit.account == hit.owner
+        # Exact copies go on, because they show how long a tutorial is.
+        if not own and self.openings.is_a_try(rows, hit, self.accused) and hit.square:
+            return
         if not (own or hit.recycled or self.lineages.accepts(hit, hit.chance < NOTABLE)):
             return
         lineage, convergence, hint = self.lineages.extend(

@@ -16,7 +16,8 @@ LEAST_INFLATION, MOST_INFLATION = 1.3, 30.0
 QUORUM = 10  # settled accounts, before which nothing is known of how usual copies are
 SHARING = 0.03  # of rows, identical to another account's
 MUCH_TRAFFIC = 0.2
-SLOW, FAST = 20_000, 300  # rows over which the counts fade
+FAST = 300  # rows over which a rate fades
+HORIZONS = np.array([[20_000], [2_000]])  # likewise, for rare levels and for a sudden change
 
 
 class _Rate(msgspec.Struct, array_like=True):
@@ -37,7 +38,7 @@ class _Rate(msgspec.Struct, array_like=True):
 
 class Population(msgspec.Struct):
     blemished: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(0, bool))
-    counts: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(len(LEVELS) + 1))
+    counts: np.ndarray = msgspec.field(default_factory=lambda: np.zeros((2, len(LEVELS) + 1)))
     inflation: float = LEAST_INFLATION
     settlers: int = 0
     settled_copies: _Rate = msgspec.field(default_factory=_Rate)
@@ -95,28 +96,29 @@ class Population(msgspec.Struct):
         self.all_copies.add(copies, free & ~accused[match.account])
         self.varied.add(varied, np.ones(len(own), bool))
 
-        inflations = self._inflations()
+        inflations = np.maximum(*map(_inflations, self.counts))
         self.inflation = float(inflations[3])
         level = LEVELS.searchsorted(chance)
-        self.counts *= math.exp(-len(chance) / SLOW)
+        self.counts *= np.exp(-len(chance) / HORIZONS)
         self.counts += np.bincount(
-            level[settled & ~copies & ~accused[match.account]], minlength=len(self.counts)
+            level[settled & ~copies & ~accused[match.account]], minlength=len(LEVELS) + 1
         )
         return chance * np.exp(np.interp(np.log(chance), np.log(LEVELS), np.log(inflations)))
 
-    def _inflations(self) -> np.ndarray:
-        """How many times too often settled accounts reach each level.
 
-        A diluted ring reaches the lowest levels alone, and a poor baseline all of them in turn. So
-        a large inflation is believed only as far as it continues the trend of the upper levels.
-        """
-        total, (rarer, commoner) = self.counts.sum() + 100, self.counts[2:4]
-        falls = min(_at_least(rarer) / (commoner + 1), 1) ** np.log10(LEVELS[2] / LEVELS).clip(0)
-        trend = _at_least(rarer) * falls / total / LEVELS
-        seen = _at_least(self.counts.cumsum()[:-1]) / total / LEVELS / BY_CHANCE
-        inflations = np.clip(seen, LEAST_INFLATION, np.maximum(trend, MOST_INFLATION))
-        inflations[0] = max(min(seen[0], trend[0]), inflations[1])
-        return inflations
+def _inflations(counts: np.ndarray) -> np.ndarray:
+    """How many times too often settled accounts reach each level.
+
+    A diluted ring reaches the lowest levels alone, and a poor baseline all of them in turn. So
+    a large inflation is believed only as far as it continues the trend of the upper levels.
+    """
+    total, (rarer, commoner) = counts.sum() + 100, counts[2:4]
+    falls = min(_at_least(rarer) / (commoner + 1), 1) ** np.log10(LEVELS[2] / LEVELS).clip(0)
+    trend = _at_least(rarer) * falls / total / LEVELS
+    seen = _at_least(counts.cumsum()[:-1]) / total / LEVELS / BY_CHANCE
+    inflations = np.clip(seen, LEAST_INFLATION, np.maximum(trend, MOST_INFLATION))
+    inflations[0] = max(min(seen[0], trend[0]), inflations[1])
+    return inflations
 
 
 def _at_least(counts: np.ndarray) -> np.ndarray:

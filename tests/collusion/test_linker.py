@@ -142,6 +142,15 @@ def test_a_long_tutorial_links_nobody(world, images):
     assert not link(world.log(), images)[0].coalitions()
 
 
+def test_newcomers_who_change_a_tutorials_examples_a_little_stay_free(world, images):
+    tutorial = world.real(4)
+    for at in range(200):
+        rows, tried = world.real(20), at % 4 + 1
+        rows[:tried] = world.domain.jitter(tutorial[:tried], 0.01)
+        world.open("honest", at * HOUR / 2 + world.rng.uniform(0, 600, 20), rows)
+    assert not link(world.log(), images)[0].coalitions()
+
+
 def test_people_who_edit_an_input_and_retry_are_not_searching_a_boundary(world, images):
     add_honest(world, 400)
     add_editors(world, 60)

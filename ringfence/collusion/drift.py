@@ -89,8 +89,8 @@ class Witnesses(msgspec.Struct):
         strays["surprise"] *= beyond | elsewhere
 
     def onset(self) -> int:
-        """The row from which the panel that declared drift was heard."""
-        return int(np.sort(self.heard[self.heard >= 0])[-PANEL:][0])
+        """A row from before the shift, which a panel may be slow to notice."""
+        return int(np.sort(self.heard[self.heard >= 0])[-3 * PANEL :][0])
 
     def excuse(self, pattern: Pattern, accused: np.ndarray) -> bool:
         """Whether the pattern is a kind of input that ordinary accounts send, or may be drift."""

@@ -49,7 +49,7 @@ class Closeness(msgspec.Struct, frozen=True, eq=False):
         pooled = counts.sum(0)
         # A small reference shows only coarse distances, at which data has more dimensions.
         caution = float(np.interp(np.log10(len(traits)), (2, 3), (0.7, 1)))
-        dimension = max(min(caution * _dimension(pooled), 0.7 * numbers), LEAST_DIMENSION)
+        dimension = max(caution * min(_dimension(pooled), 0.7 * numbers), LEAST_DIMENSION)
         near = np.array([_extend(curve, min(dimension, _dimension(curve))) for curve in counts])
         near = np.maximum(near / pairs[:, None], _extend(pooled, dimension) / len(traits) ** 2 / 2)
         if thinned:

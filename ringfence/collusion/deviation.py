@@ -125,7 +125,7 @@ class Deviation(msgspec.Struct):
         """The patterns that the account's latest rows follow, with the evidence for each."""
         if not self.patterns:
             return []
-        sums = gains(strays[::-1], self.patterns).cumsum(1)
+        sums = gains(strays[::-1], self.patterns, crowd).cumsum(1)
         # The odd device is a little off in every row, which adds up without ever being much.
         sums *= sums >= (LEAST_GAIN + 0.22 * crowd) * np.arange(1, len(strays) + 1)
         sums -= crowd

@@ -86,8 +86,8 @@ class Linker:
         ts, traits = queries.ts[part], queries.traits[part]
         rows = Rows(watch.rows, ts, accounts, ordinal, watch.sent, coords, traits)
         watch.rows += len(accounts)
-        leads, copied = watch.overlap.sift(rows, baseline, docket)
         strays = baseline.habitat.assess(coords, space.strangeness(coords), rows.traits["gauge"])
+        leads, copied = watch.overlap.sift(rows, strays["surprise"], baseline, docket)
         leads += watch.deviation.sift(rows, strays, copied, baseline, docket)
         leads += self._state.timing.sift(rows, docket)
         leads.sort(key=itemgetter(0))

@@ -32,6 +32,7 @@ NEAR_MOST = 3.8
 COPY_MOST = 0.9  # so it takes more identical inputs than a tutorial has
 EDITED = 0.2  # of the squared distance to another account's nearest row
 EDITOR, LONG_EDIT = 0.2, 0.5  # a share of an account's rows, and a squared distance
+PLAUSIBLE = 2.0  # a surprise
 ENOUGH_FILINGS = 4
 WELL_KNOWN = 5  # accounts
 MAX_CASES = 200_000
@@ -59,7 +60,9 @@ class Overlap(msgspec.Struct):
     def copies_are_rare(self) -> bool:
         return self.population.copy_limit > COPY_MOST
 
-    def sift(self, rows: Rows, baseline: Baseline, docket: Docket) -> tuple[list[Lead], np.ndarray]:
+    def sift(
+        self, rows: Rows, surprise: np.ndarray, baseline: Baseline, docket: Docket
+    ) -> tuple[list[Lead], np.ndarray]:
         """Also returns which rows are sure copies, or edits of their account's own."""
         self.accused = grown(self.accused, len(docket.names))
         own, other = self.neighbours.add(rows, baseline)
@@ -80,10 +83,11 @@ class Overlap(msgspec.Struct):
         weigh = partial(self._weigh, docket, baseline, rows)
         leads: list[Lead] = list(zip(at.tolist(), repeat(weigh), zip(hits)))
         edited = from_own & (own.square < EDITED * other.square) | varied | (own.square == 0)
-        return leads, (chance < CERTAIN) | edited | self._goes_on_editing(rows, own, edited)
+        editing = self._goes_on_editing(rows, own, edited & (surprise < PLAUSIBLE))
+        return leads, (chance < CERTAIN) | edited | editing
 
     def _goes_on_editing(self, rows: Rows, own: Match, edited: np.ndarray) -> np.ndarray:
-        """Whoever often edits an input also takes steps too long to be sure of."""
+        """Whoever often edits a plausible input also takes steps too long to be sure of."""
         self.edits = grown(self.edits, len(self.accused))
         np.add.at(self.edits, rows.accounts[edited], np.int32(1))
         edits = self.edits[rows.accounts]

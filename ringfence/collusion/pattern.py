@@ -9,7 +9,7 @@ TEACHERS = 200  # accounts after which the direction is known
 # A row starts to count at this surprise, and so many standard deviations along the pattern.
 SURPRISING, ALIGNED = 0.95, 1.4
 ROW_MOST, FAR_ROW_MOST = 1.3, 2.2
-WIDESPREAD = 5, 25  # members
+WIDESPREAD = 5, 25  # members, on a small service
 OWN_WAY = 0.3  # the share of an account's straying that may be peculiar to it
 KINDRED = 0.7  # alignments in this ratio may be one ring's
 ALIKE = 0.3  # the squared gap between two mean headings, as a share of their squared length
@@ -21,9 +21,9 @@ def likeness(strays: np.ndarray, directions: np.ndarray) -> np.ndarray:
     return 0.5 * (along - ALIGNED) + 0.7 * (strays["surprise"] - SURPRISING)
 
 
-def gains(strays: np.ndarray, patterns: list["Pattern"]) -> np.ndarray:
+def gains(strays: np.ndarray, patterns: list["Pattern"], crowd: float) -> np.ndarray:
     """Patterns x rows. Rare kinds of honest input exist, but not far out or in many accounts."""
-    sizes = np.array([len(pattern.members) for pattern in patterns])
+    sizes = np.array([len(pattern.members) for pattern in patterns]) / 10**crowd
     most = np.maximum(
         np.interp(strays["surprise"], (2, 3), (ROW_MOST, FAR_ROW_MOST)),
         np.interp(sizes, WIDESPREAD, (ROW_MOST, FAR_ROW_MOST))[:, None],

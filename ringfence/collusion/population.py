@@ -88,21 +88,19 @@ class Population(msgspec.Struct):
         chance = np.where(own, np.inf, match.chance)
         on_probation = rows.ordinal < PROBATION
         self.blemished[rows.accounts[on_probation & (chance < 1e-3)]] = True
-        free = ~accused[rows.accounts]
+        free = ~(accused[rows.accounts] | accused[match.account])
         settled = free & ~(on_probation | self.blemished[rows.accounts])
         self.settlers += int(np.count_nonzero(settled & (rows.ordinal == PROBATION)))
         copies = (chance < 0.01) & (match.square == 0)
         self.settled_copies.add(copies, settled)
-        self.all_copies.add(copies, free & ~accused[match.account])
+        self.all_copies.add(copies, free)
         self.varied.add(varied, np.ones(len(own), bool))
 
         inflations = np.maximum(*map(_inflations, self.counts))
         self.inflation = float(inflations[3])
         level = LEVELS.searchsorted(chance)
         self.counts *= np.exp(-len(chance) / HORIZONS)
-        self.counts += np.bincount(
-            level[settled & ~copies & ~accused[match.account]], minlength=len(LEVELS) + 1
-        )
+        self.counts += np.bincount(level[settled & ~copies], minlength=len(LEVELS) + 1)
         return chance * np.exp(np.interp(np.log(chance), np.log(LEVELS), np.log(inflations)))
 
 

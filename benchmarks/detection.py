@@ -151,7 +151,7 @@ PARTS = {
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=PARTS, default="peers")
-    parser.add_argument("--seed", type=int, default=200, help="tuning used seeds up to 100")
+    parser.add_argument("--seed", type=int, default=300, help="tuning used seeds up to 200")
     args = parser.parse_args()
     _print(PARTS[args.part](args.seed))
 

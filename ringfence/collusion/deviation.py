@@ -22,7 +22,7 @@ COMPARE_AT, FOUND_AT, MOST_EXCESS = 2.0, 4.5, 10.0
 MIN_ROWS, MAX_ROWS = 3, 24
 COHORT = 5  # accounts that must share a pattern
 LEAST_GAIN = 0.5  # a row, on average
-LEAST_TYPICAL = 0.6
+LEAST_TYPICAL, BLATANT = 0.6, 1.5
 WARM_UP = 2_000  # rows for which a robust fit waits for witnesses
 MAX_PATTERNS = 16
 MAX_RUNS = 100_000
@@ -104,7 +104,9 @@ class Deviation(msgspec.Struct):
             return
         strength, pattern = max(fits, key=_preference)
         pattern.teach(account, strays, strength, row)
-        if len(pattern.members) < COHORT or pattern.typical < LEAST_TYPICAL:
+        # A large service has a few odd devices of every sort.
+        cohort = COHORT * (1 + docket.crowding * (pattern.typical < BLATANT))
+        if len(pattern.members) < cohort or pattern.typical < LEAST_TYPICAL:
             return
         if pattern.examined != row // BATCH:
             pattern.examined = row // BATCH

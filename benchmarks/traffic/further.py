@@ -51,6 +51,12 @@ def squads(world, accounts, each):
     return np.repeat(picks, 2, axis=1) + world.rng.uniform(0, 3 * MINUTE, (accounts, each))
 
 
+def waves(world, accounts, each):
+    """A script that wakes at odd hours, and goes through its accounts in order."""
+    alarms = np.sort(world.rng.uniform(0, WEEK - HOUR, each))
+    return alarms + np.linspace(0, 4 * MINUTE, accounts)[:, None]
+
+
 def ragged_relay(world, accounts, each):
     """One account after another, at random moments."""
     pauses = world.rng.exponential(8, accounts * each)
@@ -68,5 +74,6 @@ FURTHER = {
     "loud flood": (40, 20, loud_flood, human),
     "veiled noise": (40, 20, veiled_noise, human),
     "squads": (30, 20, natural, squads),
+    "waves": (30, 20, natural, waves),
     "ragged relay": (30, 20, natural, ragged_relay),
 }

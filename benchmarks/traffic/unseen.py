@@ -39,10 +39,11 @@ def spokes(world, count):
     return world.domain.blend(hub, world.real(count), world.rng.uniform(0.25, 0.5, count))
 
 
-def waves(world, accounts, each):
-    """A script that wakes at odd hours, and goes through its accounts in order."""
-    alarms = np.sort(world.rng.uniform(0, WEEK - HOUR, each))
-    return alarms + np.linspace(0, 4 * MINUTE, accounts)[:, None]
+def rota(world, accounts, each, teams=3, burst=2):
+    """A script that wakes at odd hours, and takes a third of its accounts each time in turn."""
+    alarms = np.sort(world.rng.uniform(0, WEEK - HOUR, each // burst * teams))
+    shifts = [alarms[account % teams :: teams].repeat(burst) for account in range(accounts)]
+    return shifts + world.rng.uniform(0, 2 * MINUTE, (accounts, each))
 
 
 UNSEEN = {
@@ -51,5 +52,5 @@ UNSEEN = {
     "parallel search": (40, 20, parallel_search, human),
     "evolution": (40, 20, evolution, human),
     "spokes": (40, 20, spokes, human),
-    "waves": (30, 20, natural, waves),
+    "rota": (30, 20, natural, rota),
 }

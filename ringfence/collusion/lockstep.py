@@ -46,8 +46,10 @@ class Lockstep(msgspec.Struct):
             self.squad = [*self.squad[1 - SQUAD :], account]
         if len(wakes) < LEAST_MATCHES:
             return
-        if self.squad and account not in self.caught:
-            self._compare_with_squad(docket, account, ts)
+        squad = self.squad
+        if account in self.caught:  # a script that takes its accounts in order is caught in parts
+            squad = [peer for peer in squad if not docket.allied(account, peer)]
+        self._compare_with_squad(docket, account, squad, ts)
         index, peers = self.index.setdefault(slot, {}), set()
         # Three shared slots, so that chance meetings stay rare however busy the service is.
         third, second, last = (int(moment // TOGETHER) for moment in wakes[-4:-1])
@@ -84,11 +86,13 @@ class Lockstep(msgspec.Struct):
         if scored:
             self._file(docket, account, [row[2] for row in scored], strength, scored[0][1], ts)
 
-    def _compare_with_squad(self, docket: Docket, account: int, ts: float) -> None:
+    def _compare_with_squad(
+        self, docket: Docket, account: int, squad: list[int], ts: float
+    ) -> None:
         """A script that uses other accounts each time shares few wakes with any one of them."""
-        awake = [peer for peer in self.squad if ts - self.wakes[peer][-1] <= TOGETHER]
+        awake = [peer for peer in squad if ts - self.wakes[peer][-1] <= TOGETHER]
         if awake:
-            moments = sorted({moment for peer in self.squad for moment in self.wakes[peer]})
+            moments = sorted({moment for peer in squad for moment in self.wakes[peer]})
             alarms = moments[:1] + [b for a, b in pairwise(moments) if b - a > TOGETHER]
             strength, matches = self._coincidence(account, alarms)
             self._file(docket, account, awake[-3:], strength - docket.crowding, matches, ts)

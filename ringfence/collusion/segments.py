@@ -9,7 +9,7 @@ import numpy as np
 from ringfence.monitor.geometry import squared_distances
 
 ENDS = 256
-NEAREST = 32  # ends, one of which must be a row's own
+NEAREST = 64  # ends, one of which must be a row's own
 AHEAD = 16  # rows that a step points at best
 LEAST_LENGTH = 0.05  # squared, where that of unrelated rows is 1
 MARGIN = 0.05  # of a segment at either end, where an honest copy of the end may lie

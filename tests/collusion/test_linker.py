@@ -202,6 +202,12 @@ def test_a_script_that_wakes_other_accounts_each_time_is_linked(world, images):
     assert score.rings["squads"].recall >= 0.95
 
 
+@pytest.mark.parametrize("seed", [6, 7])
+def test_a_script_that_takes_its_accounts_in_order_is_one_coalition(seed):
+    log = simulate("ratings", 600, {"waves": FURTHER["waves"]}, seed)
+    assert score_linker(log, link(log)[0]).rings["waves"].recall >= 0.95
+
+
 def test_a_shared_address_adds_evidence_but_is_never_enough(world, images):
     add_honest(world, 600, median=2)
     add_ring(world, "office", 20, 10, natural, human, ip="10.0.0.1")

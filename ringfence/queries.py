@@ -1,6 +1,6 @@
 """Rows of queries in columns: what the Monitor and the linker read."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +8,10 @@ import numpy as np
 # A numeric array with one row a query, a 1-D object array of texts, a 2-D object array of mixed
 # cells in the reference's column order, or columns by name.
 Inputs = np.ndarray | Mapping[str, np.ndarray]
+
+
+def arrays_of(inputs: Inputs) -> Iterable[np.ndarray]:
+    return [inputs] if isinstance(inputs, np.ndarray) else inputs.values()
 
 
 def count_rows(inputs: Inputs) -> int:

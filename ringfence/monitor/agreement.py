@@ -6,8 +6,9 @@ Distances say little about categories and grades: any combination of them is nea
 import msgspec
 import numpy as np
 
+from ringfence.monitor.texture import BINS, pair_cells
+
 MAX_COLUMNS = 64
-BINS = 16
 STEPS = 11  # across a numeric column's range
 PRIOR_ROWS = 8  # that each bin of a partner borrows from the whole column
 LEAST_ROWS, SAMPLE = 200, 4_000
@@ -49,9 +50,8 @@ class Agreement(msgspec.Struct, frozen=True, eq=False):
         return msgspec.structs.replace(raw, surprise=surprise / (2 * raw.gauge(rows).std() + 1))
 
     def gauge(self, rows: np.ndarray) -> np.ndarray:
-        bins, count = _bins(rows.take(self.columns, 1), self.gain, self.shift), len(self.starts)
-        cells = self.starts + (bins[:, :count] * BINS + bins[:, count:])
-        return np.add.reduce(self.surprise.take(cells), axis=1)
+        bins = _bins(rows.take(self.columns, 1), self.gain, self.shift)
+        return np.add.reduce(self.surprise.take(pair_cells(bins, self.starts)), axis=1)
 
 
 def _bins(values: np.ndarray, gain: np.ndarray, shift: np.ndarray) -> np.ndarray:

@@ -45,5 +45,10 @@ class Texture(msgspec.Struct, frozen=True, eq=False):
         values *= self.gain
         last = np.full(len(self.columns), BINS - 1, values.dtype)  # much faster than a scalar
         bins = np.minimum(values, last, out=values).astype(np.uint8)
-        count = len(self.starts)
-        return self.starts + (bins[:, :count] * BINS + bins[:, count:])
+        return pair_cells(bins, self.starts)
+
+
+def pair_cells(bins: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Places in a table of pairs x BINS x BINS, from the partners' bins and then the judged."""
+    count = len(starts)
+    return starts + (bins[:, :count] * BINS + bins[:, count:])

@@ -1,12 +1,11 @@
 """Reference inputs and profiles. A profile or a plain .npy loads without the table readers."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from ringfence.profile import Profile
-from ringfence.queries import Inputs
+from ringfence.queries import Inputs, arrays_of
 from ringfence_schemas.errors import InputError
 from ringfence_services.files import matrix
 
@@ -27,7 +26,7 @@ def load_profile(path: str | Path, encoder: str = "") -> Profile:
         if inputs is None:
             return Profile.from_bytes(Path(path).read_bytes())
         profile = Profile.fit(inputs, encoder=encoder)
-        if all(map(_is_constant, inputs.values() if isinstance(inputs, Mapping) else [inputs])):
+        if all(map(_is_constant, arrays_of(inputs))):
             raise InputError("every row is the same, or empty; a reference shows what is ordinary")
         return profile
     except InputError as error:

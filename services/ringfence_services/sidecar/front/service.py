@@ -1,14 +1,13 @@
 """What the HTTP and gRPC servers share: models, callers, memory, and the way to the replica."""
 
 import math
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 
 import msgspec
-import numpy as np
 from multidict import MultiMapping
 
 from ringfence.caller import Caller
-from ringfence.queries import Inputs, count_rows
+from ringfence.queries import Inputs, arrays_of, count_rows
 from ringfence_services.sidecar.front import jsondata
 from ringfence_services.sidecar.front.backend import Backend, Call, Outputs, Request
 from ringfence_services.sidecar.front.errors import Rejection
@@ -84,7 +83,7 @@ class Service:
             raise Rejection(413, f"{rows} rows are more than {most_rows} (--max-rows)")
         if call.backend.takes_text and _characters(call.inputs) > most_text:
             raise Rejection(413, f"the text is over {most_text} characters (--max-characters)")
-        check_values(values := sum([part.size for part in _columns(call.inputs)]), self._max_body)
+        check_values(values := sum([part.size for part in arrays_of(call.inputs)]), self._max_body)
         share = Share(self.memory)  # for the parsed inputs, and the body that goes upstream
         share.take(VALUE_BYTES * values + ROW_BYTES * rows + len(call.request.body), overdraw=True)
         try:
@@ -101,12 +100,8 @@ class Service:
             upstream.close()
 
 
-def _columns(inputs: Inputs) -> Iterable[np.ndarray]:
-    return [inputs] if isinstance(inputs, np.ndarray) else inputs.values()
-
-
 def _characters(inputs: Inputs) -> int:
-    cells = (cell for part in _columns(inputs) if part.dtype.kind == "O" for cell in part.flat)
+    cells = (cell for part in arrays_of(inputs) if part.dtype.kind == "O" for cell in part.flat)
     return sum(len(cell) for cell in cells if isinstance(cell, str))
 
 

@@ -40,7 +40,9 @@ class Profile(msgspec.Struct, dict=True):
         most = min(CALIBRATION_ROWS, CALIBRATION_CELLS * len(prepared) // prepared.size)
         kept = np.sort(np.random.default_rng(0).permutation(len(prepared))[:most])
         senders = (kept if accounts is None else accounts[kept]) if robust else None
-        encoded = space.encode(prepared := prepared[kept])
+        if len(prepared) > most:
+            prepared = prepared[kept]
+        encoded = space.encode(prepared)
         return cls(space, Baseline.fit(space, prepared, encoded, space.project(encoded), senders))
 
     @cached_property

@@ -106,9 +106,11 @@ def run(args: argparse.Namespace) -> None:
         known[dataset] = fits.adding(certificate, settings.lifetime_epsilon)
 
         train = _read_labelled(args.train, layout)
-        _check_public(args.reference, reference, train[0], layout)
+        private = layout.prepare(train[0])
+        _check_public(args.reference, layout.prepare(reference), private)
         if test:
-            _check_public(args.test, test[0], train[0], layout)
+            _check_public(args.test, layout.prepare(test[0]), private)
+        del private
         _report_strays(train[1], classes)
         if backbone:
             reference = _encode(backbone, layout, reference, "reference")
@@ -160,8 +162,8 @@ def _classes(declared: str, public: list[np.ndarray | None]) -> tuple[str | int,
     return classes
 
 
-def _check_public(path: str, public: Inputs, private: Inputs, layout: Layout) -> None:
-    if mostly_within(layout.prepare(public), layout.prepare(private)):
+def _check_public(path: str, public: np.ndarray, private: np.ndarray) -> None:
+    if mostly_within(public, private):
         raise InputError(f"{path} is public, but most of its rows are in the training set")
 
 

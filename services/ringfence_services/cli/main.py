@@ -32,14 +32,22 @@ COMMANDS = {
 }
 
 
-def _overview() -> Parser:
-    from importlib.metadata import version
+class _Version(argparse.Action):
+    """Looks the version up only when asked, since that takes as long as the rest of `--help`."""
 
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"ringfence {version('ringfence')}")
+        parser.exit()
+
+
+def _overview() -> Parser:
     parser = Parser(
         prog="ringfence",
         description="Stops accounts that work together from copying a model through its API.",
     )
-    parser.add_argument("--version", action="version", version=f"ringfence {version('ringfence')}")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, (_, summary) in COMMANDS.items():
         commands.add_parser(name, help=summary)

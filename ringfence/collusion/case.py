@@ -47,6 +47,15 @@ class Case(msgspec.Struct, array_like=True, gc=False):
     def gain(self, decades: float) -> None:
         self.score = max(self.score + max(decades, -DRAIN), 0.0)
 
+    def returns(self, decades: float, owner: int) -> None:
+        """It is back in a lineage, whose closest row may not have been its first."""
+        if decades >= TELLING:
+            self.score, self.near = max(self.score, decades), max(self.near, 1)
+            self.meet(owner)
+
+    def meet(self, partner: int) -> None:
+        self.partners = [*self.partners[-5:], partner]
+
     def copy(self, decades: float, public: bool) -> None:
         self.copies, self.last_copy = self.copies + 1, self.ordinal
         if public and self.copies <= TUTORIAL:

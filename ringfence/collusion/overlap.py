@@ -30,7 +30,7 @@ FAINT = 0.4  # an account in the densest part of the data is a little near to ev
 # One lineage is never proof, unless a ring already holds it.
 NEAR_MOST = 3.8
 COPY_MOST = 0.9  # so it takes more identical inputs than a tutorial has
-EDITED = 0.2  # of the squared distance to another account's nearest row
+EDITED, PRIVATE = 0.2, 0.7  # of the squared distance to another account's nearest row
 EDITOR, LONG_EDIT = 0.2, 0.5  # a share of an account's rows, and a squared distance
 PLAUSIBLE = 3.4  # a surprise short of the most, which noise has
 ENOUGH_FILINGS = 4
@@ -82,8 +82,10 @@ class Overlap(msgspec.Struct):
         hits = map(Hit, *(column.tolist() for column in (*columns, *match)))
         weigh = partial(self._weigh, docket, baseline, rows)
         leads: list[Lead] = list(zip(at.tolist(), repeat(weigh), zip(hits)))
-        edited = from_own & (own.square < EDITED * other.square) | varied | (own.square == 0)
-        editing = self._goes_on_editing(rows, own, edited & (surprise < PLAUSIBLE))
+        # Rows made from one template are all alike, but hardly more so within an account.
+        private = own.square <= PRIVATE * other.square
+        edited = private & (from_own & (own.square <= EDITED * other.square) | varied)
+        editing = private & self._goes_on_editing(rows, own, edited & (surprise < PLAUSIBLE))
         return leads, (chance < CERTAIN) | edited | editing
 
     def _goes_on_editing(self, rows: Rows, own: Match, edited: np.ndarray) -> np.ndarray:
@@ -116,6 +118,9 @@ class Overlap(msgspec.Struct):
                 self._enter(docket, baseline, rows, case, lineage, hit)
             elif hit.square and lineage.crowded and not hit.recycled and hit.chance < SUPPORTS:
                 case.support = min(case.support + 1, SUPPORT_MOST)
+                if not own:
+                    worth = min(decades(hit.chance), self.population.crowd_limit, NEAR_MOST)
+                    case.returns(worth, hit.owner)
         if case.score + case.support + case.search >= WORTH_FILING:
             self._judge(docket, account, case, hit.ts)
         if hit.square and (own or hit.chance < CERTAIN) and self.population.many_vary:
@@ -159,7 +164,7 @@ class Overlap(msgspec.Struct):
             gain = self._copy_gain(decades(chance), lineage, hit)
             case.copy(gain, lineage.public)
         if gain >= TELLING or (gain > 0.5 and lineage.visitors >= CROWD):
-            case.partners = [*case.partners[-5:], hit.owner]
+            case.meet(hit.owner)
 
     def _chance_inside(self, lineage: Lineage, row: int, baseline: Baseline) -> float:
         """A ring's lineages are few, so landing in the middle of one is rare at any age."""

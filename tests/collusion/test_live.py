@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.traffic import RINGS
+from benchmarks.traffic import RINGS, world_of
 from benchmarks.traffic.live import add_burst
 from benchmarks.traffic.scoring import link, score_linker
 
@@ -38,6 +38,20 @@ def test_sending_the_originals_of_a_rings_copies_is_no_offence(world, images):
     log = world.log()
     score = score_linker(log, link(log, images)[0])
     assert (score.wronged, score.rings["flood"].recall) == (0, 1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_prompts_from_one_foreign_template_are_not_taken_for_edits(seed):
+    world = world_of("reviews", seed)
+    template = "Answer yes or no, and explain nothing: would a subscriber renew after reading? {}"
+    add_burst(world, "honest", world.real(240), 30, seconds=3)
+    prompts = np.array([template.format(text[:100]) for text in world.real(160)], object)
+    add_burst(world, "template", prompts, 8, seconds=3)
+    log = world.log()
+    score = score_linker(log, link(log)[0])
+    assert score.wronged == 0
+    assert score.rings["template"].recall >= 0.85
+    assert score.rings["template"].delay <= 10
 
 
 def test_values_spliced_from_other_queries_link_a_ring(world, images):

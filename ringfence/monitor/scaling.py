@@ -48,7 +48,7 @@ class SharedScale(Encoding, frozen=True, tag=True):
             scaled = rows.clip(-self.farthest, self.farthest) * self.gain
             np.copyto(scaled, self.centre, where=np.isnan(scaled))
         energy = np.vecdot(scaled, scaled)
-        gauges = [np.log(energy + 1e-6) * -0.5, self.texture.gauge(scaled)]
+        gauges = [np.log(energy + 1e-6) * -0.5, *self.texture.gauges(scaled)]
         scaled -= self.centre
         return scaled, gauges
 

@@ -8,13 +8,16 @@ import numpy as np
 
 PAIRS = 256
 BINS = 16  # coarse enough to let a sensor's noise pass
+SENSOR, ADDED = 0.01, (0.04, 0.09)  # sizes of noise, as shares of the values' range
+NOISED_ROWS = 2_000
 
 
 class Texture(msgspec.Struct, frozen=True, eq=False):
     columns: np.ndarray  # the partners, then the columns judged
     gain: float  # from values to bins
     surprise: np.ndarray  # pairs x BINS x BINS, flattened
-    starts: np.ndarray  # of each pair in `surprise`
+    noisiness: np.ndarray  # likewise: the log odds that noise was added
+    starts: np.ndarray  # of each pair in both
 
     @classmethod
     def fit(cls, rows: np.ndarray) -> "Texture":
@@ -29,15 +32,34 @@ class Texture(msgspec.Struct, frozen=True, eq=False):
         span = float(np.median(np.ptp(rows[:, columns], axis=1))) or 1.0
         starts = np.arange(len(judged), dtype=np.int32) * BINS**2
         # The last bin takes the top fifth, which a brighter device saturates.
-        blank = cls(columns, 1.2 * BINS / span, np.empty(0), starts)
+        blank = cls(columns, 1.2 * BINS / span, np.empty(0), np.empty(0), starts)
         cells = blank._cells(rows)
-        counts = np.bincount(cells.ravel(), minlength=len(judged) * BINS**2).reshape(-1, BINS) + 0.3
+        counts = blank._count(cells).reshape(-1, BINS)
         surprise = -np.log(counts / counts.sum(1, keepdims=True)).ravel()
         surprise /= 2 * surprise[cells].sum(1).std() + 1
-        return msgspec.structs.replace(blank, surprise=surprise.astype(np.float32))
+        odds = blank._odds_of_noise(rows[:NOISED_ROWS])
+        odds /= abs(np.median(odds[cells].sum(1))) + 4  # so a row at even odds is still allowed
+        surprise, odds = np.array([surprise, odds], np.float32)
+        return msgspec.structs.replace(blank, surprise=surprise, noisiness=odds)
 
-    def gauge(self, rows: np.ndarray) -> np.ndarray:
-        return np.add.reduce(self.surprise.take(self._cells(rows)), axis=1)
+    def gauges(self, rows: np.ndarray) -> list[np.ndarray]:
+        cells = self._cells(rows)
+        return [np.add.reduce(by.take(cells), axis=1) for by in (self.surprise, self.noisiness)]
+
+    def _odds_of_noise(self, rows: np.ndarray) -> np.ndarray:
+        """Unlike surprise, these tell a noised row from one that is rich in detail."""
+        rng, low, high = np.random.default_rng(0), rows.min(), rows.max()
+        noise = rng.standard_normal(rows.shape, np.float32) * (high - low)
+        sizes = rng.uniform(*ADDED, (len(rows), 1)).astype(np.float32)
+        added = sizes * noise, sizes * np.sign(noise) * (high - low)
+        noised, honest = (
+            sum(self._count(self._cells((rows + one).clip(low, high))) for one in changes)
+            for changes in (added, (0, SENSOR * noise))
+        )
+        return np.log(noised / honest)
+
+    def _count(self, cells: np.ndarray) -> np.ndarray:
+        return np.bincount(cells.ravel(), minlength=len(self.starts) * BINS**2) + 0.3
 
     def _cells(self, rows: np.ndarray) -> np.ndarray:
         values = rows.take(self.columns, axis=1)

@@ -30,6 +30,7 @@ class Hit(msgspec.Struct, gc=False):
     recycled: bool
     chance: float
     alignment: float  # of its step with its parent's, as a squared cosine
+    surprise: float
 
 
 class Lineage(msgspec.Struct, array_like=True, gc=False):

@@ -33,6 +33,7 @@ COPY_MOST = 0.9  # so it takes more identical inputs than a tutorial has
 EDITED, PRIVATE = 0.2, 0.7  # of the squared distance to another account's nearest row
 EDITOR, LONG_EDIT = 0.2, 0.5  # a share of an account's rows, and a squared distance
 PLAUSIBLE = 3.4  # a surprise short of the most, which noise has
+ODD = 2.0  # a surprise that one honest row in a hundred has
 ENOUGH_FILINGS = 4
 WELL_KNOWN = 5  # accounts
 MAX_CASES = 200_000
@@ -78,7 +79,7 @@ class Overlap(msgspec.Struct):
         columns = rows.first + at, rows.accounts[at], rows.ordinal[at], rows.ts[at]
         alignment = self.lineages.alignments(rows.first + at, self.neighbours.points)
         chances = np.where(from_own, own.chance, chance)[at]
-        match = parent, owner, square, recycled, chances, alignment
+        match = parent, owner, square, recycled, chances, alignment, surprise[at]
         hits = map(Hit, *(column.tolist() for column in (*columns, *match)))
         weigh = partial(self._weigh, docket, baseline, rows)
         leads: list[Lead] = list(zip(at.tolist(), repeat(weigh), zip(hits)))
@@ -123,7 +124,7 @@ class Overlap(msgspec.Struct):
                     case.returns(worth, hit.owner)
         if case.score + case.support + case.search >= WORTH_FILING:
             self._judge(docket, account, case, hit.ts)
-        if hit.square and (own or hit.chance < CERTAIN) and self.population.many_vary:
+        if hit.square and (own or hit.chance < CERTAIN):
             self._judge_stride(docket, case, hit, baseline.lens.grain)
 
     def _open(self, hit: Hit) -> Case:
@@ -230,8 +231,10 @@ class Overlap(msgspec.Struct):
         # Two rings that are each well known must not fuse just for using the same step.
         if docket.company(hit.account) < WELL_KNOWN:
             stride = case.stride = case.stride or Stride()
-            stride.add(hit.ordinal, hit.square)
-            if stride.is_scripted(grain) and (peers := self.striders.peers(hit.account, stride)):
-                docket.file(
-                    hit.account, peers, stride.evidence(), hit.ts, self.model, "augmentation"
-                )
+            stride.add(hit.ordinal, hit.square, hit.surprise > ODD)
+            telling = (self.population.many_vary or stride.leads_out) and stride.is_scripted(grain)
+            if telling and (peers := self.striders.peers(hit.account, stride)):
+                # The first of them had nobody to be compared with.
+                for account in [*(one for one in peers if not docket.accused[one]), hit.account]:
+                    found = self.striders.evidence(account)
+                    docket.file(account, peers[-3:], found, hit.ts, self.model, "augmentation")

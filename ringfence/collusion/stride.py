@@ -1,6 +1,7 @@
 """Evidence from accounts that each vary their own input, all in steps of one size.
 
-A camera varies its own input too, so this counts only while such rows are much of the traffic.
+A camera varies its own input too, so this counts only while such rows are much of the traffic, or
+where the steps lead out of the reference.
 """
 
 import math
@@ -24,17 +25,22 @@ class Stride(msgspec.Struct, array_like=True, gc=False):
     squares: float = 0.0  # of those logs
     first: int = 0  # ordinals
     ordinal: int = 0
+    odd: int = 0  # steps that ended far from the reference
 
-    def add(self, ordinal: int, square: float) -> None:
+    def add(self, ordinal: int, square: float, odd: bool) -> None:
         if ordinal - self.ordinal > 2:
-            self.steps, self.total, self.squares, self.first = 0, 0.0, 0.0, ordinal
-        self.steps, self.ordinal = self.steps + 1, ordinal
+            self.steps, self.odd, self.total, self.squares, self.first = 0, 0, 0.0, 0.0, ordinal
+        self.steps, self.odd, self.ordinal = self.steps + 1, self.odd + odd, ordinal
         self.total += math.log(square)
         self.squares += math.log(square) ** 2
 
     @property
     def size(self) -> float:
         return self.total / self.steps
+
+    @property
+    def leads_out(self) -> bool:
+        return 2 * self.odd > self.steps
 
     def is_scripted(self, grain: float) -> bool:
         """A person's edits differ in size, unless they are the smallest that there are."""
@@ -43,21 +49,22 @@ class Stride(msgspec.Struct, array_like=True, gc=False):
             return even and self.steps >= LEAST_STEPS
         return even and self.steps >= max(LEAST_SMALL_STEPS, self.ordinal - self.first)
 
-    def evidence(self) -> Evidence:
-        summary = "Nearly all their inputs vary an earlier one, in steps of the same size."
-        return Evidence("overlap", summary, DECADES_A_STEP * min(self.steps, 2 * LEAST_STEPS))
-
 
 class Striders(msgspec.Struct):
-    sizes: dict[int, float] = {}  # of the latest accounts with a long run
+    runs: dict[int, tuple[float, int]] = {}  # of the latest accounts with a long one: size, steps
 
     def peers(self, account: int, stride: Stride) -> list[int]:
-        """Some of the accounts whose steps are like this one's, if most recent ones' are."""
-        self.sizes.pop(account, None)
+        """The accounts whose steps are like this one's, if most recent ones' are."""
+        self.runs.pop(account, None)
+        if len(self.runs) > RECENT:
+            del self.runs[next(iter(self.runs))]
         size = stride.size
-        alike = [other for other, theirs in self.sizes.items() if abs(theirs - size) < ALIKE]
-        typical = len(alike) >= max(PEERS, 0.6 * len(self.sizes))
-        self.sizes[account] = size
-        if len(self.sizes) > RECENT:
-            del self.sizes[next(iter(self.sizes))]
-        return alike[-3:] if typical else []
+        alike = [other for other, (theirs, _) in self.runs.items() if abs(theirs - size) < ALIKE]
+        typical = len(alike) >= max(PEERS, 0.6 * len(self.runs))
+        self.runs[account] = size, stride.steps
+        return alike if typical else []
+
+    def evidence(self, account: int) -> Evidence:
+        summary = "Nearly all their inputs vary an earlier one, in steps of the same size."
+        steps = min(self.runs[account][1], 2 * LEAST_STEPS)
+        return Evidence("overlap", summary, DECADES_A_STEP * steps)

@@ -1,5 +1,5 @@
 # Build from the repository's root: docker build -f infra/Dockerfile -t ringfence .
-FROM python:3.11-slim-bookworm AS base
+FROM python:3.14-slim AS base
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PYTHONUNBUFFERED=1
 # A new volume takes its owner from the folder that it is mounted on.
 RUN useradd --uid 10001 --create-home ringfence && install -d -o ringfence /data /reference
@@ -7,7 +7,8 @@ RUN useradd --uid 10001 --create-home ringfence && install -d -o ringfence /data
 # MLServer with a small classifier, to stand in for your own model server.
 FROM base AS example-model
 COPY requirements/model-servers.txt /tmp/
-RUN pip install --constraint /tmp/model-servers.txt mlserver mlserver-sklearn
+# MLServer runs on this Python, though its metadata stops at 3.12.
+RUN pip install --no-deps --ignore-requires-python --requirement /tmp/model-servers.txt
 COPY infra/example/make_model.py /tmp/
 RUN python /tmp/make_model.py /models /reference/digits.npy
 USER 10001

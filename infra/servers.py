@@ -2,7 +2,7 @@
 
     python infra/servers.py [--kafka-port 9092] [--clickhouse-port 9000]
 
-Kafka comes from Maven Central (needs `mvn` and Java 17) and ClickHouse from Debian's packages
+Kafka comes from Maven Central (needs `mvn` and Java 25) and ClickHouse from Debian's packages
 (needs `apt-get`, but not root). Both are kept in the user's cache after the first run.
 """
 
@@ -90,7 +90,7 @@ class Kafka(Server):
 
     def __init__(self, folder: Path, port: int = 0, config: Mapping[str, object] = {}) -> None:
         super().__init__(folder, port)
-        self._java = [*JAVA, "-cp", f"{_installed('kafka-4.1', _fetch_kafka)}/*"]
+        self._java = [*JAVA, "-cp", f"{_installed('kafka-4.4', _fetch_kafka)}/*"]
         self._config = self.folder / "server.properties"
         lines = (f"{name}={value}\n" for name, value in {**self._settings(), **config}.items())
         self._config.write_text("".join(lines))
@@ -248,7 +248,7 @@ def _installed(name: str, fetch: Callable[[Path], None]) -> Path:
 
 
 def _fetch_kafka(folder: Path) -> None:
-    goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
+    goal = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies"
     pom = Path(__file__).with_name("kafka-pom.xml").resolve()
     _call(["mvn", "-B", "-q", "-f", pom, goal, f"-DoutputDirectory={folder}"])
 

@@ -217,7 +217,7 @@ class Coordinator:
         return codec.pack(FORMAT, VERSION, stored)
 
     @classmethod
-    def restore(cls, data: bytes) -> "Coordinator":
+    def restore(cls, data: bytes) -> Coordinator:
         return cls(codec.unpack(FORMAT, VERSION, data, _Stored))
 
     def _charge(self, origin: str, run: list[Request]) -> None:
@@ -283,7 +283,7 @@ def _bills(requests: Iterable[Request]) -> Iterator[Bill]:
 
 
 def _actors(accounts: np.ndarray, orgs: np.ndarray | None) -> np.ndarray:
-    names = map(actor_of, accounts) if orgs is None else map(actor_of, accounts, orgs)
+    names = map(actor_of, accounts) if orgs is None else map(actor_of, accounts, orgs, strict=True)
     return np.fromiter(names, object, len(accounts))
 
 

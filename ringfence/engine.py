@@ -64,7 +64,7 @@ class Engine:
         return codec.pack(FORMAT, VERSION, _Stored(self.coordinator.snapshot(), monitors))
 
     @classmethod
-    def restore(cls, data: bytes) -> "Engine":
+    def restore(cls, data: bytes) -> Engine:
         stored = codec.unpack(FORMAT, VERSION, data, _Stored)
         engine = cls(Coordinator.restore(stored.coordinator))
         for key, sketches in stored.monitors:

@@ -33,7 +33,7 @@ class Profile(msgspec.Struct, dict=True):
         robust: bool = False,
         encoder: str = "",
         accounts: np.ndarray | None = None,
-    ) -> "Profile":
+    ) -> Profile:
         """`robust` is for inputs that may hold attacks. It does better with each row's account."""
         space = Space.fit(inputs, robust=robust, encoder=encoder)
         prepared = space.prepare(inputs)
@@ -58,7 +58,7 @@ class Profile(msgspec.Struct, dict=True):
         return codec.pack(FORMAT, VERSION, self)
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Profile":
+    def from_bytes(cls, data: bytes) -> Profile:
         profile = codec.unpack(FORMAT, VERSION, data, cls)
         profile.__dict__["id"] = id_of(data)
         return profile

@@ -34,7 +34,7 @@ class Queries:
     def __len__(self) -> int:
         return len(self.ts)
 
-    def select(self, rows: np.ndarray) -> "Queries":
+    def select(self, rows: np.ndarray) -> Queries:
         return Queries(
             self.model,
             self.ts[rows],

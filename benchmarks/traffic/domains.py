@@ -117,7 +117,7 @@ class Texts:
             sides = (right if pick else left for pick in picks)
             return " ".join(side[at] for at, side in enumerate(sides) if at < len(side))
 
-        return _texts(map(mix, one, other, np.broadcast_to(share, len(one))))
+        return _texts(map(mix, one, other, np.broadcast_to(share, len(one)), strict=True))
 
     def noise(self, count):
         return _texts(" ".join(self._words(n)) for n in self.rng.integers(8, 30, count))

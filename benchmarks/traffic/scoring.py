@@ -16,7 +16,9 @@ MODEL = "model"
 
 def queries_of(log, profile, part=slice(None)):
     seen = Describer(profile, KEY).describe(profile.space.prepare(log.inputs[part]))
-    signals = np.array(list(map(KEY.signals, log.ip[part], log.user_agent[part])), np.uint64)
+    signals = np.array(
+        list(map(KEY.signals, log.ip[part], log.user_agent[part], strict=True)), np.uint64
+    )
     noise, strange = np.zeros(len(signals), "f4"), seen.strangeness > 1
     ts, accounts = log.ts[part], log.account[part]
     return Queries(MODEL, ts, accounts, signals, noise, seen.coords, seen.traits, strange)

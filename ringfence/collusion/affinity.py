@@ -76,7 +76,7 @@ class Affinity(msgspec.Struct):
             suspects, trust = np.interp(mutual, SUSPECT, (0, 1)), _trust(mutual, census)
             ranks = census.ranks(suspects + 1e-3 * ~census.accused, trust)
             mutual = census.leanings(ranks, trust) + fading
-        _, evidence, proved = _judge(census, suspects > 0.25, ranks, docket)
+        _, evidence, proved = _judge(census, np.asarray(suspects > 0.25), ranks, docket)
         mutual[(evidence >= JOINING) & ~proved] = 0  # they would hide any ring behind them
         if np.count_nonzero(members := proved | (fading > DOUBTED[1])) >= FOUNDERS:
             verdicts.append(_Verdict(members, evidence, proved))

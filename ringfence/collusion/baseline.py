@@ -37,7 +37,7 @@ class Baseline(msgspec.Struct, frozen=True, eq=False):
         encoded: np.ndarray,
         coords: np.ndarray,
         senders: np.ndarray | None = None,
-    ) -> "Baseline":
+    ) -> Baseline:
         """Rows that may hold attacks come with their `senders`, and those are left out."""
         rng = np.random.default_rng(zlib.crc32(coords[:8].tobytes()))  # callers cannot know it
         kept = rng.permutation(len(coords))[:MAX_ROWS]

@@ -29,7 +29,7 @@ class Closeness(msgspec.Struct, frozen=True, eq=False):
     shares: np.ndarray  # of the reference, by cell
 
     @classmethod
-    def fit(cls, traits: np.ndarray, lens: Lens, numbers: int, thinned: bool) -> "Closeness":
+    def fit(cls, traits: np.ndarray, lens: Lens, numbers: int, thinned: bool) -> Closeness:
         """Rows that are close differ only in their `numbers`, and not in their categories.
 
         When the closest pairs were `thinned` out, the tail is drawn in from further off.
@@ -72,7 +72,7 @@ class Closeness(msgspec.Struct, frozen=True, eq=False):
 def _dimension(counts: np.ndarray, pairs: int = TRUSTED_PAIRS) -> float:
     """A cautious exponent for how a cumulative count of pairs grows with their distance."""
     low, high = np.searchsorted(counts, [pairs, 10 * pairs])
-    widening = np.log(2) / 16 * max(high - low, 1)
+    widening = np.log(2) / 16 * max(int(high - low), 1)
     return float(np.clip(0.8 * np.log(10) / widening, LEAST_DIMENSION, MAX_DIMENSION))
 
 

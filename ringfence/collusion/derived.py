@@ -29,7 +29,7 @@ class _Limits(NamedTuple):
     marks: int
 
     @classmethod
-    def of(cls, baseline: Baseline, share: float) -> "_Limits":
+    def of(cls, baseline: Baseline, share: float) -> _Limits:
         # A row meets only a few of the remembered rows in the index of marks.
         marks = np.count_nonzero(baseline.lens.marker.chances * MEMORY / 10 > share)
         return cls(baseline.closeness.squared_radius(share / WINDOW).tolist(), int(marks))

@@ -34,7 +34,7 @@ class Witnesses(msgspec.Struct):
     drifting: bool = False
 
     @classmethod
-    def empty(cls, width: int) -> "Witnesses":
+    def empty(cls, width: int) -> Witnesses:
         strays, seats = np.zeros(SEATS, stray_dtype(width)), np.full(SEATS, -1)
         return cls(strays, seats, seats.copy(), np.zeros(0, np.float32))
 

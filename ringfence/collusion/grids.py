@@ -15,7 +15,7 @@ class Grids(msgspec.Struct, frozen=True, eq=False):
     multipliers: np.ndarray
 
     @classmethod
-    def fit(cls, points: np.ndarray, rng: np.random.Generator) -> "Grids":
+    def fit(cls, points: np.ndarray, rng: np.random.Generator) -> Grids:
         shape = len(COLLISIONS), PROJECTIONS
         planes = rng.standard_normal((points.shape[1], *shape))
         one, other = points[rng.integers(len(points), size=(2, 20_000))]

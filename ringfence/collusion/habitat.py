@@ -34,7 +34,7 @@ class Regions(msgspec.Struct, frozen=True, eq=False):
     volume: np.ndarray
 
     @classmethod
-    def fit(cls, points: np.ndarray, labels: np.ndarray) -> "Regions":
+    def fit(cls, points: np.ndarray, labels: np.ndarray) -> Regions:
         width = points.shape[1]
         groups = [points[labels == at].astype(np.float64) for at in range(labels.max() + 1)]
         groups = [group if len(group) > 2 else points.astype(np.float64) for group in groups]
@@ -77,7 +77,7 @@ class Habitat(msgspec.Struct, frozen=True, eq=False):
         gauge: np.ndarray,
         origin: np.ndarray,
         trimmed: bool,
-    ) -> tuple["Habitat", np.ndarray]:
+    ) -> tuple[Habitat, np.ndarray]:
         """Also assesses each row as if new. Those of one `origin` are versions of one row."""
         points = np.ascontiguousarray(coords[:, :-1])
         count = int(np.clip((origin.max() + 1) // (2 * points.shape[1] + 20), 1, MAX_REGIONS))

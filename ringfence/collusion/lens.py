@@ -40,7 +40,7 @@ class Lens(msgspec.Struct, frozen=True, dict=True, eq=False):
     marker: Marker
 
     @classmethod
-    def fit(cls, encoded: np.ndarray, coords: np.ndarray, marker: Marker, text: bool) -> "Lens":
+    def fit(cls, encoded: np.ndarray, coords: np.ndarray, marker: Marker, text: bool) -> Lens:
         inner = coords[:, :-1]
         seen, whole = float(inner.var(0).sum()), float(encoded.var(0).sum())
         weight = 0.5 * max(0.0, 1 - seen / whole) if whole else 0.0

@@ -128,7 +128,7 @@ class Linker:
         return codec.pack(FORMAT, VERSION, self._state)
 
     @classmethod
-    def restore(cls, data: bytes, models: Mapping[str, tuple[Space, Baseline]]) -> "Linker":
+    def restore(cls, data: bytes, models: Mapping[str, tuple[Space, Baseline]]) -> Linker:
         linker = cls(codec.unpack(FORMAT, VERSION, data, _State))
         for model, (space, baseline) in models.items():
             linker.add_model(model, space, baseline)

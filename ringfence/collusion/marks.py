@@ -41,7 +41,7 @@ class Marker(msgspec.Struct, frozen=True, eq=False):
     chances: np.ndarray  # that the marks which two honest rows share weigh at least so much
 
     @classmethod
-    def fit(cls, rows: np.ndarray, fleets: list[np.ndarray], rng: np.random.Generator) -> "Marker":
+    def fit(cls, rows: np.ndarray, fleets: list[np.ndarray], rng: np.random.Generator) -> Marker:
         """Each of `fleets` holds rows under one shift, which can make their values agree."""
         columns = rng.permutation(rows.shape[1])[: 3 * MAX_MARKS]
         values = rows[:, columns]
@@ -54,9 +54,9 @@ class Marker(msgspec.Struct, frozen=True, eq=False):
         best = best[marked[best] > 0.1 * len(rows)]
         best = best[: len(best) // 2 * 2 * (len(best) >= MIN_MARKS)]
         bounds = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])[:, best]
-        telling = telling[best].ravel().astype(np.uint8)
+        codes = telling[best].ravel().astype(np.uint8)
         weights = np.round(2 * rarity[best]).astype(np.uint8)
-        marker = cls(columns[best], telling, bounds, weights, np.ones(1))
+        marker = cls(columns[best], codes, bounds, weights, np.ones(1))
         if not len(best):
             return marker
         table = marker.draw(rng)
@@ -127,7 +127,7 @@ class MarkIndex(msgspec.Struct):
     table: np.ndarray
 
     @classmethod
-    def empty(cls, marker: Marker) -> "MarkIndex":
+    def empty(cls, marker: Marker) -> MarkIndex:
         bands = min(BANDS, len(marker.columns) // 2)
         return cls(np.zeros((0, len(marker.columns)), np.uint8), np.zeros(bands << 16, np.uint16))
 

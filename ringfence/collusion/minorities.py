@@ -21,7 +21,7 @@ class Minorities(msgspec.Struct, frozen=True, eq=False):
     rows: int  # of the reference
 
     @classmethod
-    def fit(cls, strays: np.ndarray) -> "Minorities":
+    def fit(cls, strays: np.ndarray) -> Minorities:
         """A kind's rows need not all be surprising, but those that are get finer clusters."""
         headings, sizes = strays["heading"][:0], np.zeros(0)
         rare = strays["surprise"] > RARE
@@ -47,7 +47,7 @@ class Sightings(msgspec.Struct):
     count: int = 0
 
     @classmethod
-    def empty(cls, width: int) -> "Sightings":
+    def empty(cls, width: int) -> Sightings:
         return cls(np.zeros((SIGHTINGS, width), np.float32))
 
     def add(self, rows: Rows, strays: np.ndarray) -> None:

@@ -42,7 +42,7 @@ class Neighbours(msgspec.Struct):
     fashions: Fashions
 
     @classmethod
-    def empty(cls, baseline: Baseline) -> "Neighbours":
+    def empty(cls, baseline: Baseline) -> Neighbours:
         points = np.zeros((0, baseline.lens.dims), np.float32)
         ticks = np.zeros(len(baseline.lens.cells), np.int64)
         table, latest = np.zeros(1 << TABLE_BITS, np.int32), np.zeros(0, np.int32)

@@ -80,7 +80,7 @@ class Overlap(msgspec.Struct):
         alignment = self.lineages.alignments(rows.first + at, self.neighbours.points)
         chances = np.where(from_own, own.chance, chance)[at]
         match = parent, owner, square, recycled, chances, alignment, surprise[at]
-        hits = map(Hit, *(column.tolist() for column in (*columns, *match)))
+        hits = map(Hit, *(column.tolist() for column in (*columns, *match)), strict=True)
         weigh = partial(self._weigh, docket, baseline, rows)
         leads: list[Lead] = list(zip(at.tolist(), repeat(weigh), zip(hits)))
         # Rows made from one template are all alike, but hardly more so within an account.

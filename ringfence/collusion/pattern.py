@@ -21,7 +21,7 @@ def likeness(strays: np.ndarray, directions: np.ndarray) -> np.ndarray:
     return 0.5 * (along - ALIGNED) + 0.7 * (strays["surprise"] - SURPRISING)
 
 
-def gains(strays: np.ndarray, patterns: list["Pattern"], crowd: float) -> np.ndarray:
+def gains(strays: np.ndarray, patterns: list[Pattern], crowd: float) -> np.ndarray:
     """Patterns x rows. Rare kinds of honest input exist, but not far out or in many accounts."""
     sizes = np.array([len(pattern.members) for pattern in patterns]) / 10**crowd
     most = np.maximum(
@@ -47,7 +47,7 @@ class Pattern(msgspec.Struct, eq=False):
     excused: bool = False
 
     @classmethod
-    def found(cls, account: int, strays: np.ndarray, row: int, regions: int) -> "Pattern":
+    def found(cls, account: int, strays: np.ndarray, row: int, regions: int) -> Pattern:
         blank = np.zeros((regions, strays["heading"].shape[1]), np.float32)
         pattern = cls(row, row, blank, blank, blank[0])
         pattern.teach(account, strays, 0.0, row)

@@ -22,7 +22,7 @@ class Agreement(msgspec.Struct, frozen=True, eq=False):
     starts: np.ndarray  # of each judged column in `surprise`
 
     @classmethod
-    def fit(cls, rows: np.ndarray, categories: list[int]) -> "Agreement | None":
+    def fit(cls, rows: np.ndarray, categories: list[int]) -> Agreement | None:
         """None for a small table, or one of fine-grained numbers alone."""
         rows = rows[:SAMPLE, :MAX_COLUMNS]
         count, distinct = rows.shape[1], np.array([len(np.unique(column)) for column in rows.T])

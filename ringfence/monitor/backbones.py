@@ -23,7 +23,7 @@ class Pixels(msgspec.Struct, frozen=True):
     white: float  # 0 if the values are already standardised
 
     @classmethod
-    def learn(cls, rows: np.ndarray, shape: tuple[int, ...]) -> "Pixels":
+    def learn(cls, rows: np.ndarray, shape: tuple[int, ...]) -> Pixels:
         """From public `rows`, each a flattened array of `shape`. Flat rows must be square."""
         white = 0 if np.nanmin(rows) < 0 else 1 if np.nanmax(rows) <= 1 else 255
         if len(shape) == 2:

@@ -19,7 +19,7 @@ class Kernel(msgspec.Struct, frozen=True, eq=False):
     linear: bool
 
     @classmethod
-    def fit(cls, coords: np.ndarray, linear: bool) -> "Kernel":
+    def fit(cls, coords: np.ndarray, linear: bool) -> Kernel:
         spread = coords[:, :-1].std(0) + 1e-6
         stretch = np.append(np.sqrt(spread / spread.mean()), 1).astype(np.float32)
         points = (coords * stretch)[:, :-1]
@@ -66,7 +66,7 @@ class Trends(msgspec.Struct, frozen=True, eq=False):
     variances: np.ndarray  # they sum to 1
 
     @classmethod
-    def fit(cls, mapped: np.ndarray, points: np.ndarray) -> "Trends":
+    def fit(cls, mapped: np.ndarray, points: np.ndarray) -> Trends:
         moment = mapped.T @ mapped / len(mapped) + 1e-6 * np.eye(mapped.shape[1])
         slopes = np.linalg.solve(moment, mapped.T @ points / len(mapped))
         told = (mapped - mapped.mean(0)) @ slopes
@@ -93,7 +93,7 @@ class Features(msgspec.Struct, frozen=True, eq=False):
     unseen: float = 0  # share of a new row's variance that the principal axes leave out
 
     @classmethod
-    def fit(cls, coords: np.ndarray, linear: bool) -> "Features":
+    def fit(cls, coords: np.ndarray, linear: bool) -> Features:
         """Far-away probes miss every landmark, yet they solve a linear model: hence `linear`."""
         kernel = Kernel.fit(coords, linear)
         applied = kernel.apply(coords)

@@ -80,7 +80,7 @@ class TableLayout(msgspec.Struct, frozen=True, dict=True, tag=True):
             ]
         try:
             return list(map(_number, column))
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             raise InputError(f"{self._label(at)} must hold numbers, as in the reference") from None
 
     def _label(self, at: int) -> str:
@@ -184,7 +184,7 @@ def _is_categorical(column: list[Any]) -> bool:
     """Numerals sent as text are numbers, unless they are few enough to be codes."""
     try:
         values = set(map(_number, column))
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return True
     return len(values) <= MAX_LEVELS and any(isinstance(c, str | bytes) and c for c in column)
 

@@ -101,7 +101,7 @@ class Monitor:
         return codec.pack(*_FORMAT, _Stored(self._recent, self._folded, self._share()))
 
     @classmethod
-    def restore(cls, space: Space, data: bytes) -> "Monitor":
+    def restore(cls, space: Space, data: bytes) -> Monitor:
         stored, monitor = codec.unpack(*_FORMAT, data, _Stored), cls(space)
         monitor._recent.update(stored.recent)
         monitor._folded, monitor._service = stored.folded, stored.service

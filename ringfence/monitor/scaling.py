@@ -27,7 +27,7 @@ class SharedScale(Encoding, frozen=True, tag=True):
     texture: Texture
 
     @classmethod
-    def fit(cls, rows: np.ndarray) -> "SharedScale":
+    def fit(cls, rows: np.ndarray) -> SharedScale:
         seed = zlib.crc32(rows[:8].tobytes())  # so that a caller cannot know the signs
         rows = _fold(rows, seed)
         centre = _fill(rows).sum(0, np.float64) / np.maximum((~np.isnan(rows)).sum(0), 1)
@@ -62,7 +62,7 @@ class Impossible(msgspec.Struct, frozen=True, eq=False):
     gap_ends: np.ndarray
 
     @classmethod
-    def fit(cls, values: np.ndarray, leeway: np.ndarray) -> "Impossible":
+    def fit(cls, values: np.ndarray, leeway: np.ndarray) -> Impossible:
         floor = np.where(np.nanmin(values, axis=0) < 0, -np.inf, -leeway).astype(np.float32)
         found = [(at, *ends) for at, column in enumerate(values.T) for ends in _gaps(column)]
         gaps = np.array(found, np.float32).reshape(-1, 3).T
@@ -89,7 +89,7 @@ class ColumnScale(Encoding, frozen=True, tag=True):
     slot_code: np.ndarray  # -1 takes every rare, unseen or missing category
 
     @classmethod
-    def fit(cls, rows: np.ndarray, layout: TableLayout) -> "ColumnScale":
+    def fit(cls, rows: np.ndarray, layout: TableLayout) -> ColumnScale:
         numbers = np.array([at for at in range(rows.shape[1]) if at not in layout.levels], np.intp)
         values = rows[:, numbers].astype(np.float64)
         values[:, np.isnan(values).all(0)] = 0

@@ -25,12 +25,12 @@ class Sketch(msgspec.Struct, frozen=True, eq=False, array_like=True):
     packed: np.ndarray | None = None
 
     @classmethod
-    def of(cls, weighted: np.ndarray, off_support: int = 0) -> "Sketch":
+    def of(cls, weighted: np.ndarray, off_support: int = 0) -> Sketch:
         sketch = cls(len(weighted), off_support, weighted)
         return sketch if len(weighted) <= weighted.shape[1] else sketch.folded()
 
     @classmethod
-    def total(cls, sketches: Iterable["Sketch"]) -> "Sketch":
+    def total(cls, sketches: Iterable[Sketch]) -> Sketch:
         """The sum of one or more sketches, in linear time and constant memory."""
         rows = off_support = waiting = 0
         loose: list[np.ndarray] = []
@@ -48,10 +48,10 @@ class Sketch(msgspec.Struct, frozen=True, eq=False, array_like=True):
         total = cls(rows, off_support, np.concatenate(loose), packed)
         return total if packed is None and waiting <= total.loose.shape[1] else total.folded()
 
-    def __add__(self, other: "Sketch") -> "Sketch":
+    def __add__(self, other: Sketch) -> Sketch:
         return Sketch.total((self, other))
 
-    def folded(self) -> "Sketch":
+    def folded(self) -> Sketch:
         """The same J, without its separate rows."""
         loose = self.loose.astype(np.float64)
         packed = (loose.T @ loose)[_upper(loose.shape[1])]
@@ -88,7 +88,7 @@ class Sketch(msgspec.Struct, frozen=True, eq=False, array_like=True):
         return codec.pack(*_FORMAT, self)
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Sketch":
+    def from_bytes(cls, data: bytes) -> Sketch:
         return codec.unpack(*_FORMAT, data, cls)
 
 

@@ -34,7 +34,7 @@ class Space(msgspec.Struct, frozen=True, eq=False):
     features: Features
 
     @classmethod
-    def fit(cls, inputs: Inputs, *, robust: bool = False, encoder: str = "") -> "Space":
+    def fit(cls, inputs: Inputs, *, robust: bool = False, encoder: str = "") -> Space:
         """Deterministic. A large reference is sampled.
 
         `robust` leaves out rows that look like attacks. `encoder` names a public torch model.

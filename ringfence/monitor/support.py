@@ -21,7 +21,7 @@ class Mixture(msgspec.Struct, frozen=True, eq=False):
     toll: np.ndarray  # for belonging to a wide or rare cluster
 
     @classmethod
-    def fit(cls, points: np.ndarray) -> "Mixture":
+    def fit(cls, points: np.ndarray) -> Mixture:
         count, width = points.shape
         labels = cluster(points, min(CLUSTERS, 1 + count // (4 * width + 20)))[1]
         for _ in range(2):
@@ -29,12 +29,13 @@ class Mixture(msgspec.Struct, frozen=True, eq=False):
         return cls._of(points, labels)
 
     @classmethod
-    def _of(cls, points: np.ndarray, labels: np.ndarray) -> "Mixture":
+    def _of(cls, points: np.ndarray, labels: np.ndarray) -> Mixture:
         power = points.var(0, np.float64)
         prior_rows = 0.3 * len(power) + 1
         blur = np.eye(len(power)) * (0.01 * power.mean() + 1e-3)
         whiten, shift, toll = [], [], []
-        for label in np.flatnonzero(np.bincount(labels) >= min(3, np.bincount(labels).max())):
+        sizes = np.bincount(labels)
+        for label in np.flatnonzero(sizes >= min(3, int(sizes.max()))):
             members = points[labels == label].astype(np.float64)
             centre = members.mean(0)
             scatter = (members - centre).T @ (members - centre) + np.diag(prior_rows * power)
@@ -68,7 +69,7 @@ class Support(msgspec.Struct, frozen=True, eq=False):
     gauges: tuple[tuple[float, float], ...] = ()  # each one's limit, and how far above usual it is
 
     @classmethod
-    def uncalibrated(cls, coords: np.ndarray) -> "Support":
+    def uncalibrated(cls, coords: np.ndarray) -> Support:
         points = coords[:, :-1]
         return cls(Mixture.fit(points), float(np.sqrt(2 * points.var(0).sum())) or 1.0)
 
@@ -77,7 +78,7 @@ class Support(msgspec.Struct, frozen=True, eq=False):
         roughness = residual / self._reach(points)
         return np.column_stack([self._distance(points), residual, roughness, *gauges])
 
-    def calibrated(self, held_out_scores: np.ndarray, own_scores: np.ndarray) -> "Support":
+    def calibrated(self, held_out_scores: np.ndarray, own_scores: np.ndarray) -> Support:
         """A small reference's own rows lie further along its axes than new ones. Both must pass."""
         limits = np.maximum(_limits(held_out_scores), _limits(own_scores)).tolist()
         usual = np.median(held_out_scores, axis=0).tolist()

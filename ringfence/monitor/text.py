@@ -35,7 +35,7 @@ class HashedText(Encoding, frozen=True, tag=True):
     length: float  # of a usual text, in words
 
     @classmethod
-    def fit(cls, texts: np.ndarray) -> "HashedText":
+    def fit(cls, texts: np.ndarray) -> HashedText:
         rows, words, lengths = _words(texts)
         buckets = _bucket(words)
         counts = np.bincount(np.unique(rows * BUCKETS + buckets) % BUCKETS, minlength=BUCKETS)

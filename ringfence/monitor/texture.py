@@ -20,7 +20,7 @@ class Texture(msgspec.Struct, frozen=True, eq=False):
     starts: np.ndarray  # of each pair in both
 
     @classmethod
-    def fit(cls, rows: np.ndarray) -> "Texture":
+    def fit(cls, rows: np.ndarray) -> Texture:
         spans = np.ptp(rows, axis=0)
         busy = np.flatnonzero(spans >= 0.9 * np.median(spans))
         centred = rows[:, busy] - rows.mean(0)[busy]
@@ -56,7 +56,7 @@ class Texture(msgspec.Struct, frozen=True, eq=False):
             sum(self._count(self._cells((rows + one).clip(low, high))) for one in changes)
             for changes in (added, (0, SENSOR * noise))
         )
-        return np.log(noised / honest)
+        return np.asarray(np.log(noised / honest))
 
     def _count(self, cells: np.ndarray) -> np.ndarray:
         return np.bincount(cells.ravel(), minlength=len(self.starts) * BINS**2) + 0.3

@@ -18,7 +18,7 @@ class Spending(msgspec.Struct, array_like=True, gc=False):
     plan: float = 0.0
     granted: float = 0.0
 
-    def add(self, other: "Spending") -> None:
+    def add(self, other: Spending) -> None:
         self.rows += other.rows
         self.off_support += other.off_support
         self.precision += other.precision

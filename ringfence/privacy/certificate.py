@@ -26,7 +26,7 @@ class Certificate(msgspec.Struct, frozen=True, kw_only=True):
     @classmethod
     def plan(
         cls, dataset: str, epsilon: float, delta: float, rows: int, earlier: tuple[float, ...] = ()
-    ) -> "Certificate":
+    ) -> Certificate:
         """Everything is settled here, before any private row is read."""
         sensitivity = WEIGHT_NOISE * mu_for(epsilon, delta) * (1 - 1e-9)
         regularisation = math.sqrt(2) / (rows * sensitivity * (1 - TOLERANCE_SHARE))
@@ -85,7 +85,7 @@ class Fits(msgspec.Struct, frozen=True):
     mus: tuple[float, ...] = ()
     cap: float = math.inf  # on the composed μ; it can be lowered, never raised
 
-    def adding(self, certificate: Certificate, lifetime_epsilon: float = 0) -> "Fits":
+    def adding(self, certificate: Certificate, lifetime_epsilon: float = 0) -> Fits:
         asked = mu_for(lifetime_epsilon, certificate.delta) if lifetime_epsilon else math.inf
         fits = Fits((*self.mus, certificate.mu), min(self.cap, asked))
         if compose(fits.mus) > fits.cap:

@@ -34,7 +34,7 @@ class FeatureMap(msgspec.Struct, frozen=True, eq=False):
     whitening: np.ndarray
 
     @classmethod
-    def fit(cls, reference: Inputs, dimension: int) -> "FeatureMap":
+    def fit(cls, reference: Inputs, dimension: int) -> FeatureMap:
         """`dimension` directions are whitened, and some more fade out behind them."""
         if (count := count_rows(reference)) < LEAST_ROWS:
             raise InputError(f"a reference needs at least {LEAST_ROWS} rows, found {count}")

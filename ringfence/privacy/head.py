@@ -39,7 +39,7 @@ class Head(msgspec.Struct, frozen=True, eq=False):
         classes: Sequence[str | int],
         certificate: Certificate,
         backbone: Backbone | None = None,
-    ) -> "Head":
+    ) -> Head:
         """`train` is private, and all else is public. Inputs are what the upstream will return."""
         dimension = max(round(DIRECTIONS * certificate.rows * certificate.mu), len(classes) - 1)
         features = FeatureMap.fit(reference[0], min(dimension, MOST_FEATURES))
@@ -68,7 +68,7 @@ class Head(msgspec.Struct, frozen=True, eq=False):
         return codec.pack("head file", VERSION, (hashlib.sha256(body).digest(), body))
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Head":
+    def from_bytes(cls, data: bytes) -> Head:
         """Raises `InputError` unless the file is whole and its certificate adds up."""
         digest, body = codec.unpack("head file", VERSION, data, tuple[bytes, bytes])
         if hashlib.sha256(body).digest() != digest:

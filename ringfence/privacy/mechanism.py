@@ -32,7 +32,7 @@ class Mechanism:
     def __init__(
         self,
         outputs: Mapping[str, OutputSpec],
-        space: "Space",
+        space: Space,
         key: Key,
         settings: MechanismSettings,
         model: str,

@@ -1,13 +1,11 @@
 """MessagePack for everything stored or sent, with numpy arrays and a format version."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from ringfence_schemas.errors import InputError
-
-T = TypeVar("T")
 
 _ARRAY = 1
 
@@ -42,7 +40,7 @@ def pack(name: str, version: int, value: Any) -> bytes:
     return _encoder.encode((name, version, value))
 
 
-def unpack(name: str, version: int, data: bytes | memoryview, kind: type[T]) -> T:
+def unpack[T](name: str, version: int, data: bytes | memoryview, kind: type[T]) -> T:
     """Read what `pack` wrote. Raises `InputError` for any other format or version."""
     try:
         found, found_version, body = msgspec.msgpack.decode(data, type=tuple[str, int, msgspec.Raw])

@@ -139,5 +139,5 @@ class Batch(msgspec.Struct):
         return codec.pack("batch", VERSION, self)
 
     @classmethod
-    def from_bytes(cls, data: bytes | memoryview) -> "Batch":
+    def from_bytes(cls, data: bytes | memoryview) -> Batch:
         return codec.unpack("batch", VERSION, data, cls)

@@ -53,5 +53,5 @@ class Record(msgspec.Struct, kw_only=True, omit_defaults=True):
         return codec.pack("record", VERSION, self)
 
     @classmethod
-    def from_bytes(cls, data: bytes | memoryview) -> "Record":
+    def from_bytes(cls, data: bytes | memoryview) -> Record:
         return codec.unpack("record", VERSION, data, cls)

@@ -66,5 +66,5 @@ class Update(msgspec.Struct, kw_only=True, omit_defaults=True):
         return codec.pack("update", VERSION, self)
 
     @classmethod
-    def from_bytes(cls, data: bytes | memoryview) -> "Update":
+    def from_bytes(cls, data: bytes | memoryview) -> Update:
         return codec.unpack("update", VERSION, data, cls)

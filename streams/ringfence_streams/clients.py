@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.errors import KafkaError
@@ -18,7 +18,6 @@ FETCH_BYTES = 2 * 2**20
 CLOSE_SECONDS = 2
 RETRY_SECONDS = 1.0
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
@@ -29,7 +28,7 @@ def hush(*loggers: str) -> None:
             logging.getLogger(name).setLevel(logging.CRITICAL)
 
 
-async def persist(
+async def persist[T](
     attempt: Callable[[], Awaitable[T]], errors: tuple[type[Exception], ...] = OUTAGES
 ) -> T:
     """Try until it works, and report each new kind of outage once."""

@@ -22,7 +22,7 @@ def exchange(*responses, count=1, login=""):
         while script and not writer.is_closing():
             try:
                 heads.append(await reader.readuntil(b"\r\n\r\n"))
-            except (asyncio.IncompleteReadError, ConnectionError):
+            except asyncio.IncompleteReadError, ConnectionError:
                 break
             response = script.pop(0)
             writer.write(response.removesuffix(CLOSE))

@@ -14,7 +14,6 @@ import urllib.error
 import urllib.request
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 
 import joblib
@@ -55,17 +54,15 @@ kserve.ModelServer(enable_grpc=False).start([served])
 @cache
 def environment():
     """The folder of the servers' programs."""
-    # A saved model loads only in the scikit-learn that saved it.
-    scikit_learn = f"scikit-learn=={version('scikit-learn')}"
-    recipe = REQUIREMENTS.read_text() + scikit_learn + sys.version
+    recipe = REQUIREMENTS.read_text() + sys.version
     folder = CACHE / f"model-servers-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
     CACHE.mkdir(parents=True, exist_ok=True)
     with (CACHE / "model-servers.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "installed").exists():
-            uv = [sys.executable, "-m", "uv", "--quiet"]
+            uv = [sys.executable, "-m", "uv", "--quiet", "--no-config"]
             subprocess.run([*uv, "venv", "--clear", "-p", sys.executable, folder], check=True)
-            install = ["pip", "install", "-p", folder, "-r", REQUIREMENTS, scikit_learn]
+            install = ["pip", "install", "--no-deps", "-p", folder, "-r", REQUIREMENTS]
             subprocess.run([*uv, *install], check=True)
             (folder / "installed").touch()
     return folder / "bin"

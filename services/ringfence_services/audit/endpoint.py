@@ -47,7 +47,7 @@ class Endpoint:
             self._connection = _CONNECTIONS[parts.scheme](parts.netloc, timeout=TIMEOUT_SECONDS)
             if not parts.path.strip("/"):
                 raise ValueError("no route")
-        except (KeyError, ValueError, http.client.InvalidURL):
+        except KeyError, ValueError, http.client.InvalidURL:
             raise InputError(f"expected http://HOST/v2/models/NAME/infer, not {url!r}") from None
         self._path, self._query = parts.path, parts.query and f"?{parts.query}"
 

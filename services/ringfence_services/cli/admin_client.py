@@ -49,7 +49,7 @@ def _connect(url: str) -> http.client.HTTPConnection:
         parts = urlsplit(url)
         connection = _CONNECTIONS[parts.scheme](parts.netloc, timeout=TIMEOUT_SECONDS)
         connection.connect()
-    except (KeyError, ValueError, OverflowError, http.client.InvalidURL):
+    except KeyError, ValueError, OverflowError, http.client.InvalidURL:
         raise InputError(f"--admin-url: expected http://HOST:PORT, not {url!r}") from None
     except OSError as error:
         raise NotRunning(f"no sidecar answers at {url}: {error.strerror or error}") from None

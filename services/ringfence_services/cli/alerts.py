@@ -58,7 +58,7 @@ def _from_history(args: argparse.Namespace) -> Iterator[Alert]:
                 size=row["size"],
                 accounts=tuple(row["accounts"]),
                 family=row["family"] or None,
-                evidence=tuple(map(Evidence, *evidence)),
+                evidence=tuple(map(Evidence, *evidence, strict=True)),
             )
             kind, subject = f"ringfence.{row['kind']}.v1", row["subject"]
             yield Alert(id=row["id"], type=kind, subject=subject, time=iso(row["ts"]), data=data)

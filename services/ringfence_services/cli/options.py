@@ -11,14 +11,12 @@ import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import msgspec
 import msgspec.inspect
 
 from ringfence_schemas.errors import InputError
-
-Settings = TypeVar("Settings", bound=msgspec.Struct)
 
 TABLES = ("models", "plans")  # parts of the file that no flag spells; found in `args.tables`
 _KINDS = {"float": "a plain number", "int": "a whole number", "str": "text", "array": "a list"}
@@ -56,7 +54,7 @@ def add_settings(parser: argparse.ArgumentParser, kind: type[msgspec.Struct], ti
             group.add_argument(flag, metavar="VALUE", choices=choices, help=text.replace("%", "%%"))
 
 
-def read_settings(
+def read_settings[Settings: msgspec.Struct](
     args: argparse.Namespace, kind: type[Settings], overrides: Mapping[str, Any] | None = None
 ) -> Settings:
     """Validate what the flags of `add_settings` collected."""

@@ -42,7 +42,7 @@ def print_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         for index in range(len(columns))
     ]
     for line in lines:
-        padded = map("{:{}{}}".format, line, aligns, widths)
+        padded = map("{:{}{}}".format, line, aligns, widths, strict=True)
         print("  ".join(padded).rstrip())
 
 

@@ -22,7 +22,7 @@ async def read_form(request: web.Request) -> dict[str, str]:
         return {}
     try:
         return {name: str(value) for name, value in (await request.post()).items()}
-    except (ValueError, LookupError):  # not text in the charset that it names
+    except ValueError, LookupError:  # not text in the charset that it names
         return {}
 
 

@@ -22,7 +22,7 @@ class Summary(NamedTuple):
     kinds: list[str]
 
     @classmethod
-    def of(cls, c: CoalitionReport) -> "Summary":
+    def of(cls, c: CoalitionReport) -> Summary:
         kinds: list[str] = sorted({evidence.kind for evidence in c.evidence})
         size = len(c.members)
         return cls(c.id, c.status, size, c.rows, c.equivalent, c.knowledge, c.family, kinds)

@@ -54,7 +54,7 @@ def flags(mask: pa.Array) -> np.ndarray:
 def as_text(column: pa.Array) -> pa.Array:
     try:
         return column.cast(pa.string())
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+    except pa.ArrowInvalid, pa.ArrowNotImplementedError:
         return spelled(column.to_pylist())
 
 

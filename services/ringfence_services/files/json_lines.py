@@ -52,7 +52,7 @@ def _as_python_writes_it(line: str) -> dict[str, Any] | None:
     """Python's own encoder writes NaN and Infinity, which JSON lacks."""
     try:
         record = json.loads(line)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
     return record if isinstance(record, dict) else None
 
@@ -69,5 +69,5 @@ def _column(values: list[Any]) -> pa.Array:
     keys = {key for value in values if type(value) is dict for key in value}
     try:
         return pa.array(values) if len(keys) * len(values) <= MAX_CELLS else spelled(values)
-    except (pa.ArrowException, OverflowError, UnicodeError):
+    except pa.ArrowException, OverflowError, UnicodeError:
         return spelled(values)

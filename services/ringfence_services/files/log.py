@@ -35,7 +35,9 @@ class LogChunk(NamedTuple):
     org: np.ndarray
 
     def signals(self, key: Key) -> np.ndarray:
-        hashes = chain.from_iterable(map(key.signals, self.ip.tolist(), self.user_agent.tolist()))
+        hashes = chain.from_iterable(
+            map(key.signals, self.ip.tolist(), self.user_agent.tolist(), strict=True)
+        )
         return np.fromiter(hashes, np.uint64, 3 * len(self.ts)).reshape(-1, 3)
 
 

@@ -33,17 +33,17 @@ class Shape:
     categories: frozenset[int] = frozenset()  # places of the features that are not numbers
 
     @classmethod
-    def of(cls, space: Space) -> "Shape":
+    def of(cls, space: Space) -> Shape:
         return cls.of_layout(space.layout)
 
     @classmethod
-    def of_layout(cls, layout: TextLayout | TableLayout) -> "Shape":
+    def of_layout(cls, layout: TextLayout | TableLayout) -> Shape:
         if isinstance(layout, TextLayout):
             return cls(1, layout.names, frozenset({0})) if layout.names else cls()
         return cls(layout.width, layout.names, frozenset(layout.levels))
 
     @classmethod
-    def infer(cls, block: Block, problems: Problems) -> "Shape":
+    def infer(cls, block: Block, problems: Problems) -> Shape:
         if "input" in block.columns:
             return cls._of_input(block.columns["input"][:ROWS_EXAMINED], problems)
         names = feature_names(block)
@@ -56,7 +56,7 @@ class Shape:
         return cls(len(names), tuple(names), _find_categories(columns, problems))
 
     @classmethod
-    def _of_input(cls, column: pa.Array, problems: Problems) -> "Shape":
+    def _of_input(cls, column: pa.Array, problems: Problems) -> Shape:
         words = not holds_lists(column)
         items, lengths = split_lists(column, words=words)
         if words and 2 * np.count_nonzero(lengths) <= len(lengths):

@@ -99,7 +99,7 @@ class TimeReader:
                 moment = self._parse_loosely(text)
             self._zoned.add(moment.tzinfo is not None)
             return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-        except (ValueError, ArithmeticError):
+        except ValueError, ArithmeticError:
             return np.nan
 
     def _parse_loosely(self, text: str) -> datetime:

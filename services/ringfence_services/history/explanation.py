@@ -1,6 +1,6 @@
 """Gathers from the history why an account, a coalition or a request was treated as it was."""
 
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import msgspec
 
@@ -9,7 +9,6 @@ from ringfence_schemas.errors import InputError
 from ringfence_services.history.engine import Query
 from ringfence_services.history.window import WITHIN, Window
 
-T = TypeVar("T")
 Kind = Literal["account", "coalition", "request"]
 
 REFUSALS = ("refused", "too-large", "unavailable")
@@ -134,7 +133,7 @@ class Explainer:
         explanation.also = found[1:]
         return explanation
 
-    def _select(self, kind: type[T], sql: str, **params: Any) -> list[T]:
+    def _select[T](self, kind: type[T], sql: str, **params: Any) -> list[T]:
         return [msgspec.convert(row, kind) for row in self._query(sql, params).dicts()]
 
     def _exists(self, kind: Kind, name: str) -> bool:

@@ -53,13 +53,13 @@ class History:
         self._reading = threading.Lock()
 
     @classmethod
-    def embedded(cls, folder: str | Path, retention_days: float = RETENTION_DAYS) -> "History":
+    def embedded(cls, folder: str | Path, retention_days: float = RETENTION_DAYS) -> History:
         from ringfence_services.history.embedded import EmbeddedEngine
 
         return cls(EmbeddedEngine(Path(folder)), retention_days)
 
     @classmethod
-    def server(cls, settings: ClickHouseAddress) -> "History":
+    def server(cls, settings: ClickHouseAddress) -> History:
         from ringfence_services.history.server import ServerEngine
 
         days = settings.retention_days if isinstance(settings, ClickHouseSettings) else 0

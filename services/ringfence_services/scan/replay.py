@@ -90,7 +90,7 @@ def replay(chunks: Iterable[LogChunk], profile: Profile, key: Key, plan: float) 
     describer, derived = Describer(profile, key), DerivedIndex(profile.baseline)
     for chunk in chunks:
         coords, traits, strangeness = describer.describe(profile.space.prepare(chunk.inputs))
-        actors = list(map(actor_of, chunk.account.tolist(), chunk.org.tolist()))
+        actors = list(map(actor_of, chunk.account.tolist(), chunk.org.tolist(), strict=True))
         queries = Queries(
             model=MODEL,
             ts=chunk.ts,

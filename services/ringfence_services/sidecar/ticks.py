@@ -3,9 +3,6 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
-from typing import Generic, TypeVar
-
-Item = TypeVar("Item")
 
 QUICK_TURNS = 3  # enough to send what a job made ready, and to read and parse what came meanwhile
 
@@ -35,7 +32,7 @@ class Ticks:
         job()
 
 
-class TickBatcher(Generic[Item]):
+class TickBatcher[Item]:
     """Runs `work` on all that has been submitted when its tick comes."""
 
     def __init__(self, ticks: Ticks, work: Callable[[list[Item]], Awaitable[None] | None]) -> None:

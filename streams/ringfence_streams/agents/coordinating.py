@@ -30,14 +30,14 @@ class Coordinating(Role):
         importlib.import_module("networkx")  # now, and not while the first ring is being linked
         app.on_partitions_assigned.connect(self._assigned)
 
-    async def claim(self, partition: int) -> "Writer":
+    async def claim(self, partition: int) -> Writer:
         return await claim_ledger(self.app, self.reader, self.counts)
 
     async def _assigned(self, _app: App, assigned: Any, **_signal: object) -> None:
         self.own({partition.partition for partition in assigned})
 
 
-async def claim_ledger(app: App, reader: Reader, counts: Counter[str]) -> "Writer":
+async def claim_ledger(app: App, reader: Reader, counts: Counter[str]) -> Writer:
     producer = await fence(app.kafka, app.names.coordinator_group)
     state = await recover(reader, app.names, counts)
     log.info("coordinating from offset %d", state.position)

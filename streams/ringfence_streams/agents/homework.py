@@ -57,7 +57,7 @@ class Homework(msgspec.Struct):
         return codec.pack(HOMEWORK, VERSION, self)
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Homework":
+    def from_bytes(cls, data: bytes) -> Homework:
         return codec.unpack(HOMEWORK, VERSION, data, cls)
 
 
@@ -74,7 +74,7 @@ class Partial(msgspec.Struct):
         return codec.pack(PARTIAL, VERSION, self)
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Partial":
+    def from_bytes(cls, data: bytes) -> Partial:
         return codec.unpack(PARTIAL, VERSION, data, cls)
 
 

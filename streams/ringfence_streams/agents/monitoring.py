@@ -43,7 +43,7 @@ class Monitoring(Role):
         self._fences: dict[int, int] = {}
         self.add_agent(app.names.partials, self._gather, acks=True)
 
-    async def claim(self, partition: int) -> "Keeper":
+    async def claim(self, partition: int) -> Keeper:
         return Keeper(self, partition, self._producers.pop(partition))
 
     async def load_spaces(self, profiles: Iterable[str]) -> None:

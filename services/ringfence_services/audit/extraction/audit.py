@@ -31,7 +31,7 @@ class Outcome(msgspec.Struct):
     curve: list[tuple[int, float]]  # answers and fidelity, in the first run
 
     @classmethod
-    def of(cls, histories: list[list[Theft]]) -> "Outcome":
+    def of(cls, histories: list[list[Theft]]) -> Outcome:
         runs = [history[-1] for history in histories]
         curve = [(theft.answered, theft.fidelity) for theft in histories[0]]
         best = max(runs, key=lambda run: run.fidelity)

@@ -25,7 +25,7 @@ class Records(NamedTuple):
     rows: np.ndarray
     labels: np.ndarray | None = None  # as columns of the model's scores
 
-    def take(self, places: np.ndarray) -> "Records":
+    def take(self, places: np.ndarray) -> Records:
         return Records(self.rows[places], None if self.labels is None else self.labels[places])
 
 
@@ -61,10 +61,10 @@ def arrange(members: Records, others: Records, settings: MembershipSettings, spa
     order = rng.permutation(len(others.rows))
     inside = members.take(rng.permutation(len(members.rows))[:count])
     outside = others.take(order[:count])
-    labelled = inside.labels is not None and outside.labels is not None
+    labels = [part.labels for part in (inside, outside) if part.labels is not None]
     both = Records(
         np.concatenate([inside.rows, outside.rows]),
-        np.concatenate([inside.labels, outside.labels]) if labelled else None,
+        np.concatenate(labels) if len(labels) == 2 else None,
     )
     mixed = rng.permutation(2 * count)
     return Trial(both.take(mixed), mixed < count, others.take(order[count:][:MOST_SHADOW_RECORDS]))

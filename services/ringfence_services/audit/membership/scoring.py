@@ -28,7 +28,7 @@ class Outcome(Run):
     runs: list[float]  # the AUC of each
 
     @classmethod
-    def of(cls, runs: Sequence[Run]) -> "Outcome":
+    def of(cls, runs: Sequence[Run]) -> Outcome:
         aucs = [run.auc for run in runs]
         best = msgspec.structs.asdict(max(runs, key=lambda run: run.auc))
         return cls(**best, mean_auc=fmean(aucs), runs=aucs)

@@ -46,5 +46,5 @@ async def receive(reader: asyncio.StreamReader) -> Message | None:
         return _decoder.decode(
             await reader.readexactly(int.from_bytes(await reader.readexactly(8)))
         )
-    except (asyncio.IncompleteReadError, ConnectionError):
+    except asyncio.IncompleteReadError, ConnectionError:
         return None

@@ -43,7 +43,7 @@ _REFUSED = {
 
 
 class Reply(NamedTuple):
-    body: bytes | AsyncGenerator[bytes, None]
+    body: bytes | AsyncGenerator[bytes]
     headers: Headers = JSON
     status: int = 200
 
@@ -167,7 +167,7 @@ class Call(ABC):
             if encoding := response.header(b"content-encoding"):
                 body = inflate(body, encoding, MAX_RESPONSE)
             return self.read(response, body)
-        except (ValueError, TypeError, LookupError, OverflowError, Rejection):
+        except ValueError, TypeError, LookupError, OverflowError, Rejection:
             # The cause may quote a raw output.
             raise UpstreamFault("the upstream's response does not follow its protocol") from None
 

@@ -103,7 +103,7 @@ class _Connection(asyncio.Protocol):
         handle: Handler,
         settings: FrontSettings,
         memory: Memory,
-        connections: dict["_Connection", None],
+        connections: dict[_Connection, None],
     ) -> None:
         self._handle, self._settings, self._memory = handle, settings, memory
         self._connections, self._max_body = connections, settings.max_body
@@ -285,7 +285,7 @@ class _Connection(asyncio.Protocol):
             text += "Transfer-Encoding: chunked\r\n\r\n" if request.keep_alive else "\r\n"
             await self._stream(text.encode(errors="surrogateescape"), body, request.keep_alive)
 
-    async def _stream(self, head: bytes, body: AsyncGenerator[bytes, None], framed: bool) -> None:
+    async def _stream(self, head: bytes, body: AsyncGenerator[bytes], framed: bool) -> None:
         try:
             async with aclosing(body):
                 async for chunk in body:

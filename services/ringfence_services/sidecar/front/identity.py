@@ -75,7 +75,7 @@ class Identity:
         """It runs on every new address, where `ipaddress` would be several times slower."""
         try:
             packed = socket.inet_pton(socket.AF_INET6, text if ":" in text else f"::ffff:{text}")
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return False
         address = int.from_bytes(packed)
         return any(address & mask == first for first, mask in self._proxies)

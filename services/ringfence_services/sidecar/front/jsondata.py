@@ -5,7 +5,7 @@ import math
 import re
 import secrets
 from collections.abc import Mapping
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import msgspec
 import numpy as np
@@ -15,8 +15,6 @@ from msgspec import Raw
 
 from ringfence_schemas.errors import InputError
 from ringfence_services.sidecar.front.errors import Rejection
-
-Value = TypeVar("Value")
 
 MAX_DIMENSIONS = 8
 MAX_COLUMNS = 16_384  # with names of their own
@@ -38,7 +36,7 @@ class Strict(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     """Part of a request. Its fields are the allow-list."""
 
 
-def decode(body: bytes, decoder: "msgspec.json.Decoder[Value]", *, raw: bool = False) -> Value:
+def decode[Value](body: bytes, decoder: msgspec.json.Decoder[Value], *, raw: bool = False) -> Value:
     """Read a body. The NaN that Python and TensorFlow write for a missing value becomes null.
 
     `raw` says that the decoder leaves the body's arrays of numbers as text.
@@ -105,7 +103,7 @@ def read_array(data: Raw | bytes) -> np.ndarray:
     if shape and text.startswith(b"["):
         try:
             return (_numbers(text) if len(text) < _PIECE else _in_pieces(text)).reshape(shape)
-        except (TypeError, ValueError, RuntimeError):
+        except TypeError, ValueError, RuntimeError:
             pass  # not only numbers
     return as_array(loads(text))
 

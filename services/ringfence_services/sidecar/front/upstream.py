@@ -27,7 +27,7 @@ _READ_AHEAD = MEBIBYTE
 class Response:
     """A response whose head has arrived. Read it to the end or close it."""
 
-    def __init__(self, connection: "_Connection", timeout: float) -> None:
+    def __init__(self, connection: _Connection, timeout: float) -> None:
         self.status = 0
         self.raw_headers: list[tuple[bytes, bytes]] = []
         self.complete = False
@@ -52,7 +52,7 @@ class Response:
             await self._progress()
         return b"".join(self._chunks)
 
-    async def chunks(self) -> AsyncGenerator[bytes, None]:
+    async def chunks(self) -> AsyncGenerator[bytes]:
         """The body as it comes. The timeout starts again with each piece."""
         try:
             while self._chunks or not self.complete:
@@ -95,7 +95,7 @@ class _Connection(asyncio.Protocol):
     transport: asyncio.Transport
     response: Response
 
-    def __init__(self, idle: dict["_Connection", None]) -> None:
+    def __init__(self, idle: dict[_Connection, None]) -> None:
         self.loop = asyncio.get_running_loop()
         self.dropped_unanswered = False
         self._idle = idle
@@ -130,7 +130,7 @@ class _Connection(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         try:
             self._parser.feed_data(data)
-        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+        except httptools.HttpParserError, httptools.HttpParserUpgrade:
             self._idle.pop(self, None)
             self.transport.abort()
             if self._busy:

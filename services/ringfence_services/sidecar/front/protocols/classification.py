@@ -93,10 +93,8 @@ class ClassificationCall(Call):
     def write(self, outputs: Mapping[str, np.ndarray]) -> Reply:
         nested, labels = self.backend.forms[self.request.path, self._batch]
         (scores,) = outputs.values()
-        rows = [
-            sorted(map(_Score, labels, row), key=lambda each: -each.score)[: self._top]
-            for row in scores.tolist()
-        ]
+        scored = (map(_Score, labels, row, strict=True) for row in scores.tolist())
+        rows = [sorted(row, key=lambda each: -each.score)[: self._top] for row in scored]
         return Reply(jsondata.encode(rows if nested else rows[0]))
 
 

@@ -195,11 +195,11 @@ class _GenerationCall(Call):
         completion = jsondata.decode(body, _COMPLETION)
         return jsondata.encode(self._head | msgspec.structs.asdict(completion))
 
-    async def _events(self, response: Response) -> AsyncGenerator[bytes, None]:
+    async def _events(self, response: Response) -> AsyncGenerator[bytes]:
         try:
             async for data in _event_data(response.chunks()):
                 yield b"data: %s\n\n" % (data if data == b"[DONE]" else self._rebuilt(data))
-        except (UpstreamFault, InputError):
+        except UpstreamFault, InputError:
             yield b"data: %s\n\n" % _BROKEN
         finally:
             response.close()

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from importlib.metadata import version
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -10,8 +10,6 @@ from ringfence_schemas.errors import InputError
 from ringfence_services.sidecar.front import jsondata
 from ringfence_services.sidecar.front.backend import Backend, Reply, Request, check_status
 from ringfence_services.sidecar.front.errors import UpstreamError
-
-Described = TypeVar("Described", bound=msgspec.Struct)
 
 BINARY = "binary_tensor_data"
 SERVER = {
@@ -140,7 +138,7 @@ def _reply(value: object, healthy: bool = True) -> Reply:
     return Reply(jsondata.encode(value), status=200 if healthy else 503)
 
 
-async def _ask(request: Request, kind: type[Described]) -> Described:
+async def _ask[Described: msgspec.Struct](request: Request, kind: type[Described]) -> Described:
     """What the upstream says, or nothing if it has no such route."""
     response = await request.backend.upstream.request("GET", request.path, request.forwarded, b"")
     body = await response.read()

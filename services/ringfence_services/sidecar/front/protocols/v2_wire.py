@@ -1,7 +1,7 @@
 """V2's HTTP bodies: a JSON head, which binary tensors may follow."""
 
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Literal, TypeVar, cast
+from typing import Annotated, Literal, cast
 
 import msgspec
 import numpy as np
@@ -77,8 +77,6 @@ class _Result(msgspec.Struct):
     outputs: list[_Sent]
 
 
-Message = TypeVar("Message", Infer, _Result)
-
 _INFER, _RESULT = msgspec.json.Decoder(Infer), msgspec.json.Decoder(_Result)
 
 
@@ -112,7 +110,9 @@ def codec_of(holder: Infer | Input | _Sent) -> Codec:
     return cast(Codec, codec) if codec in ("np", "pd", "str") else None
 
 
-def _decode(head: bytes, decoder: "msgspec.json.Decoder[Message]") -> Message:
+def _decode[Message: (Infer, _Result)](
+    head: bytes, decoder: msgspec.json.Decoder[Message]
+) -> Message:
     envelope, numbers = jsondata.cut_numbers(head, b'"data"')
     message = jsondata.decode(envelope, decoder, raw=True)
     if numbers is not None:

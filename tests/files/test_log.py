@@ -225,3 +225,12 @@ def test_rows_swallowed_by_a_stray_quote_are_pointed_out(save):
     assert log.problems.notes == [
         "a cell on line 2 seems to hold further rows; is a quote missing?"
     ]
+
+
+@pytest.mark.parametrize("depth", [1_001, 30_000])
+def test_a_deeply_nested_line_costs_that_line_alone(save, depth):
+    line = '{"ts": 1, "account": "a", "input": [1, 2], "note": %s}\n'
+    brackets_in_text = json.dumps('\\"[' * depth)
+    log = Log(save((line % brackets_in_text) * 20 + line % ("[" * depth + "]" * depth)))
+    assert (log.rows, log.problems.skipped) == (20, 1)
+    assert "nested too deeply" in log.problems.examples[0]

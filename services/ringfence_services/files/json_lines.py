@@ -3,6 +3,7 @@
 import io
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 from typing import Any, BinaryIO
 
@@ -12,6 +13,7 @@ import pyarrow as pa
 
 from ringfence_services.files.blocks import BLOCK_BYTES, MAX_LINE_BYTES, Block, spelled
 from ringfence_services.files.problems import ONE_DOCUMENT, Problems, quoted
+from ringfence_services.nesting import TOO_DEEP, is_too_deep
 
 MAX_CELLS = 20_000_000  # rows x distinct keys in one block
 
@@ -27,16 +29,12 @@ def read_json_lines(stream: BinaryIO, problems: Problems) -> Iterator[Block]:
             if len(line) == MAX_LINE_BYTES:
                 raise problems.error(f"the line is longer than {MAX_LINE_BYTES >> 20} MB", number)
             try:
-                records.append(_decode(line))
-            except (msgspec.DecodeError, RecursionError) as error:
-                record = _as_python_writes_it(line)
-                if record is None:
-                    if line.strip():
-                        why = f"not one JSON object ({error}): {quoted(line.strip())}"
-                        problems.skip(number, why)
-                        problems.check(finished=False)
-                    continue
-                records.append(record)
+                records.append(_record(line))
+            except ValueError as error:
+                if line.strip():
+                    problems.skip(number, f"not one JSON object ({error}): {quoted(line.strip())}")
+                    problems.check(finished=False)
+                continue
             lines.append(number)
             size += len(line)
             if size >= BLOCK_BYTES:
@@ -48,13 +46,16 @@ def read_json_lines(stream: BinaryIO, problems: Problems) -> Iterator[Block]:
         yield _block(records, lines, problems)
 
 
-def _as_python_writes_it(line: str) -> dict[str, Any] | None:
-    """Python's own encoder writes NaN and Infinity, which JSON lacks."""
+def _record(line: str) -> dict[str, Any]:
+    if is_too_deep(text := line.encode()):
+        raise ValueError(TOO_DEEP)
     try:
-        record = json.loads(line)
-    except ValueError, RecursionError:
-        return None
-    return record if isinstance(record, dict) else None
+        return _decode(text)
+    except msgspec.DecodeError:
+        with suppress(ValueError):  # Python's own encoder writes NaN and Infinity, which JSON lacks
+            if isinstance(record := json.loads(line), dict):
+                return record
+        raise
 
 
 def _block(records: list[dict[str, Any]], lines: list[int], problems: Problems) -> Block:

@@ -14,6 +14,7 @@ import simdjson
 from msgspec import Raw
 
 from ringfence_schemas.errors import InputError
+from ringfence_services.nesting import TOO_DEEP, is_too_deep
 from ringfence_services.sidecar.front.errors import Rejection
 
 MAX_DIMENSIONS = 8
@@ -45,6 +46,8 @@ def decode[Value](body: bytes, decoder: msgspec.json.Decoder[Value], *, raw: boo
         _limit(body, b",[{")
     elif len(body) > _PIECE:
         _limit(body, b'{"')
+    if is_too_deep(body):
+        raise InputError(TOO_DEEP)
     try:
         try:
             return decoder.decode(body)
@@ -55,8 +58,6 @@ def decode[Value](body: bytes, decoder: msgspec.json.Decoder[Value], *, raw: boo
                 raise
             _limit(body, b",[{")
             return decoder.decode(encode(json.loads(body, parse_constant=_missing)))
-    except RecursionError:
-        raise InputError("the JSON is nested too deeply") from None
     except ValueError as error:
         message = str(error).replace("Object contains unknown field", "Ringfence does not pass")
         raise InputError(f"bad request body: {message}") from None

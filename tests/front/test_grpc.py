@@ -1,3 +1,5 @@
+import threading
+
 import grpc
 import numpy as np
 import pytest
@@ -100,3 +102,17 @@ def test_junk_and_side_doors_stop_here(address, seen, method, code):
     with grpc.insecure_channel(address) as channel, pytest.raises(grpc.RpcError) as caught:
         channel.unary_unary(f"/inference.GRPCInferenceService/{method}")(b"\xff\xff\xff")
     assert (caught.value.code(), seen) == (code, [])
+
+
+def test_slow_calls_beyond_the_memory_limit_are_refused_and_prompt_ones_served(address, client):
+    method, done = "/inference.GRPCInferenceService/ModelInfer", threading.Event()
+    with grpc.insecure_channel(address) as channel:
+        calls = [channel.stream_unary(method).future(iter(done.wait, True)) for _ in range(40)]
+        try:
+            refused = calls[-1].exception(timeout=10)
+            assert infer(client, "kinds", rows(1)).as_numpy("scores") is not None
+            assert not calls[0].done()
+        finally:
+            done.set()
+    assert refused.code() == grpc.StatusCode.UNAVAILABLE
+    assert "--max-in-flight-mb" in refused.details()

@@ -25,10 +25,12 @@ from ringfence_services.sidecar.front.protocols.v2_grpc import as_http, as_respo
 from ringfence_services.sidecar.front.protocols.v2_messages import messages
 from ringfence_services.sidecar.front.routes import Route, find_route
 from ringfence_services.sidecar.front.service import REQUEST_ID, Service, answer_headers
+from ringfence_services.sidecar.front.settings import FrontSettings
 
 log = logging.getLogger(__name__)
 
 MAX_CALLS = 512
+SLOW_SECONDS = 0.5
 
 _CODES = {
     400: grpc.StatusCode.INVALID_ARGUMENT,
@@ -55,14 +57,49 @@ class _Exchange(msgspec.Struct):
         return self.service.inquiries(route, self.headers)
 
 
+class _Inbox:
+    """grpcio hides a message's size until it is whole, so a slow one may be of the largest."""
+
+    def __init__(self, settings: FrontSettings) -> None:
+        self._seconds, self._loop = settings.client_timeout, asyncio.get_running_loop()
+        self._room = settings.max_in_flight_mb // settings.max_body_mb
+        self._slow: set[asyncio.Timeout] = set()
+
+    async def receive(self, context: Any) -> bytes:
+        wait = asyncio.timeout(self._seconds)
+        timer = self._loop.call_later(min(SLOW_SECONDS, self._seconds / 2), self._make_room, wait)
+        try:
+            async with wait:
+                data = await context.read()
+        except TimeoutError:
+            if wait not in self._slow:
+                raise Rejection(
+                    503, "too many slow calls are open (--max-in-flight-mb)", 1
+                ) from None
+            raise Rejection(408, f"the message did not arrive within {self._seconds:g} s") from None
+        finally:
+            timer.cancel()
+            self._slow.discard(wait)
+        if data is grpc.aio.EOF:
+            raise InputError("the call has no message")
+        return data
+
+    def _make_room(self, wait: asyncio.Timeout) -> None:
+        if len(self._slow) < self._room:
+            self._slow.add(wait)
+        elif not wait.expired():  # not at once: a busy loop may have the message waiting
+            wait.reschedule(self._loop.time() + SLOW_SECONDS / 2)
+
+
 @asynccontextmanager
 async def serve_grpc(service: Service) -> AsyncIterator[None]:
     settings = service.settings
     options = [("grpc.max_receive_message_length", settings.max_body), ("grpc.so_reuseport", 0)]
     server = grpc.aio.server(options=options, maximum_concurrent_rpcs=MAX_CALLS)
     # Taken as streams, so that the wait for each call's one message can be timed.
+    handle = partial(_handle, service, _Inbox(settings))
     handlers = {
-        name: grpc.stream_unary_rpc_method_handler(partial(_handle, service, kind, method))
+        name: grpc.stream_unary_rpc_method_handler(partial(handle, kind, method))
         for name, (kind, method) in _METHODS.items()
     }
     generic = grpc.method_handlers_generic_handler("inference.GRPCInferenceService", handlers)
@@ -81,11 +118,16 @@ async def serve_grpc(service: Service) -> AsyncIterator[None]:
 
 
 async def _handle(
-    service: Service, kind: Any, method: Callable[[_Exchange], Awaitable[Any]], _: Any, context: Any
+    service: Service,
+    inbox: _Inbox,
+    kind: Any,
+    method: Callable[[_Exchange], Awaitable[Any]],
+    _: Any,
+    context: Any,
 ) -> bytes:
     share, added = Share(service.memory), {REQUEST_ID: service.replica.request_id()}
     try:
-        data = await _receive(context, service.settings.client_timeout)
+        data = await inbox.receive(context)
         share.take(len(data))
         try:
             message = kind.FromString(data)
@@ -106,17 +148,6 @@ async def _handle(
         share.release()
     await context.send_initial_metadata(_metadata(added))
     return response.SerializeToString()
-
-
-async def _receive(context: Any, seconds: float) -> bytes:
-    try:
-        async with asyncio.timeout(seconds):
-            data = await context.read()
-    except TimeoutError:
-        raise Rejection(408, f"the message did not arrive within {seconds:g} s") from None
-    if data is grpc.aio.EOF:
-        raise InputError("the call has no message")
-    return data
 
 
 def _metadata(headers: dict[str, str]) -> tuple[tuple[str, str], ...]:

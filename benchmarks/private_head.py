@@ -28,7 +28,7 @@ def measure(task, epsilon):
         for _ in range(4 if len(train) > 10_000 else 49)
     ]
     accuracies = np.array([np.mean((test @ fit).argmax(1) == task.test[1]) for fit in fits])
-    plain = LogisticRegression(C=10, max_iter=1_000).fit(train, task.train[1])
+    plain = LogisticRegression(alpha=0.1, max_iter=1_000).fit(train, task.train[1])
     return accuracies, plain.score(test, task.test[1]), head.features.width
 
 

@@ -94,7 +94,7 @@ def _softmax_regression(features, targets: np.ndarray, c: float) -> Model:
     """Soft targets, as one weighted copy of each row for each class."""
     rows, classes = targets.shape
     stack = sparse.vstack if sparse.issparse(features) else np.vstack
-    model = LogisticRegression(C=c, max_iter=300)
+    model = LogisticRegression(alpha=1 / c, max_iter=300)
     model.fit(
         stack([features] * classes), np.arange(classes).repeat(rows), targets.T.ravel() + 1e-6
     )

@@ -21,7 +21,7 @@ class Kernel(msgspec.Struct, frozen=True, eq=False):
     @classmethod
     def fit(cls, coords: np.ndarray, linear: bool) -> Kernel:
         spread = coords[:, :-1].std(0) + 1e-6
-        stretch = np.append(np.sqrt(spread / spread.mean()), 1).astype(np.float32)
+        stretch = np.concatenate([np.sqrt(spread / spread.mean()), [1]], dtype=np.float32)
         points = (coords * stretch)[:, :-1]
         landmarks = cluster(points, LANDMARKS)[0]
         squares = squared_distances(points, landmarks)

@@ -22,7 +22,7 @@ from tests.front.callers import infer_body, post
 from tests.support import servers
 
 INPUTS, LABELS = load_breast_cancer(return_X_y=True)
-MODEL = make_pipeline(StandardScaler(), LogisticRegression(C=0.05)).fit(INPUTS[::2], LABELS[::2])
+MODEL = make_pipeline(StandardScaler(), LogisticRegression(alpha=20)).fit(INPUTS[::2], LABELS[::2])
 ASKED = INPUTS[:80:2]
 COLUMNS = [f"c{at}" for at in range(INPUTS.shape[1])]
 

@@ -28,7 +28,7 @@ def features(head):
 def test_the_minimum_is_scikit_learns(head, features):
     certificate = head.certificate
     strength = certificate.rows * certificate.regularisation
-    theirs = LogisticRegression(C=1 / strength, fit_intercept=False, tol=1e-10)
+    theirs = LogisticRegression(alpha=strength, fit_intercept=False, tol=1e-10)
     gap = minimise(features, LABELS, 10, certificate) - theirs.fit(features, LABELS).coef_.T
     assert np.linalg.norm(gap) < 1.1 * certificate.tolerance / certificate.regularisation
 

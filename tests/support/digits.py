@@ -20,5 +20,5 @@ def digits():
     rows, labels = load_digits(return_X_y=True)
     order = np.random.default_rng(0).permutation(len(rows))
     rows, labels = rows[order], labels[order]
-    model = LogisticRegression(C=0.01, max_iter=500).fit(rows[:500], labels[:500])
+    model = LogisticRegression(alpha=100, max_iter=500).fit(rows[:500], labels[:500])
     return Task(model, rows[500:1000], rows[1000:], labels[1000:])

@@ -34,7 +34,9 @@ flavors:
 """
 
 _KSERVE_MODEL = """\
-import joblib, kserve, uvicorn
+import asyncio, joblib, kserve, uvicorn
+
+asyncio.set_event_loop(asyncio.new_event_loop())  # KServe expects one to exist
 
 # KServe has no setting for its address.
 listen = uvicorn.Config.__init__

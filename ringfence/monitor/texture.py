@@ -10,6 +10,7 @@ PAIRS = 256
 BINS = 16  # coarse enough to let a sensor's noise pass
 SENSOR, ADDED = 0.01, (0.04, 0.09)  # sizes of noise, as shares of the values' range
 NOISED_ROWS = 2_000
+UNIT = 2**-10  # the tables hold small integers, to keep a profile within one Kafka message
 
 
 class Texture(msgspec.Struct, frozen=True, eq=False):
@@ -39,12 +40,13 @@ class Texture(msgspec.Struct, frozen=True, eq=False):
         surprise /= 2 * surprise[cells].sum(1).std() + 1
         odds = blank._odds_of_noise(rows[:NOISED_ROWS])
         odds /= abs(np.median(odds[cells].sum(1))) + 4  # so a row at even odds is still allowed
-        surprise, odds = np.array([surprise, odds], np.float32)
+        surprise, odds = np.round(np.array([surprise, odds]) / UNIT).astype(np.int16)
         return msgspec.structs.replace(blank, surprise=surprise, noisiness=odds)
 
     def gauges(self, rows: np.ndarray) -> list[np.ndarray]:
         cells = self._cells(rows)
-        return [np.add.reduce(by.take(cells), axis=1) for by in (self.surprise, self.noisiness)]
+        tables = self.surprise, self.noisiness
+        return [np.add.reduce(by.take(cells), 1, np.float32) * UNIT for by in tables]
 
     def _odds_of_noise(self, rows: np.ndarray) -> np.ndarray:
         """Unlike surprise, these tell a noised row from one that is rich in detail."""

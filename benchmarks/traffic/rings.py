@@ -61,9 +61,10 @@ def lockstep(world, accounts, each):
     return world.rng.choice(alarms, (accounts, each)) + world.rng.uniform(0, 50, (accounts, each))
 
 
-def relay(world, accounts, each):
+def relay(world, accounts, each, pace=5, rest=0):
     """One account after another, at a steady pace."""
-    pauses = world.rng.uniform(4, 6, accounts * each)
+    pauses = world.rng.uniform(0.8 * pace, 1.2 * pace, accounts * each)
+    pauses[::each] += rest
     return (world.rng.uniform(DAY, 5 * DAY) + pauses.cumsum()).reshape(accounts, each)
 
 

@@ -148,9 +148,17 @@ def _periodic(moments: list[float]) -> bool:
     return all(gap < 8 * period and abs(math.remainder(gap, period)) < slack for gap in gaps)
 
 
+def on_ticks(moments: list[float]) -> bool:
+    """Several ticks of one clock explain these moments, which are in order."""
+    return any(
+        moments[-1] - moments[0] > late and all(moment % period < late for moment in moments)
+        for period, late in CLOCKS
+    )
+
+
 def _scheduled(moments: list[float]) -> bool:
     """On a clock's ticks, at a fixed period, or at the same few times of day."""
-    if any(all(moment % period < late for moment in moments) for period, late in CLOCKS):
+    if on_ticks(moments):
         return True
     daily = {
         b

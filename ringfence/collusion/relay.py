@@ -6,17 +6,19 @@ import msgspec
 import numpy as np
 
 from ringfence.collusion.docket import Docket
+from ringfence.collusion.lockstep import on_ticks
 from ringfence_schemas.decisions import Evidence
 
 OPENING = 5  # gaps after which an account's pace is known
 SLOWEST = 240.0  # seconds between queries
-SHORTEST_STINT = 10.0  # a load test hands over faster
+SHORTEST_STINT = 0.5  # seconds; a load test hands over faster
+LONGEST_PAUSE = 1_800.0
 STEADY = 0.35  # coefficient of variation
 PROMPT, RIVALS_BEGIN = 5, 3  # paces after an account stops
 RECENT, ARRIVALS = 48, 20
 LEAST_CHAIN, CHAIN_PROOF = 5, 10.0
 TOLL, LEAST_HANDOVER, TELLING = 1.0, 1.3, 1.8  # decades, of one handover
-LIKE_PACE = 0.85  # the logarithm of a ratio
+SAME_PACE, LIKE_PACE = 0.25, 0.85  # logarithms of a ratio
 COMPARED = 2_000  # accounts
 SURE = 2.3  # decades in one handover, after which its account need not be seen to finish
 
@@ -46,18 +48,21 @@ class _Stint(msgspec.Struct, array_like=True):
     account: int
     pace: float
     steady: bool
+    usual: float  # the share of chance arrivals with this steady pace, as from one client library
     handover: float = 0.0
     total: float = 0.0
     scripted: bool = False  # it continues a chain in a way that chance hardly does
     alone: bool = False  # no other account began around its handover
     quota: int = 0  # the requests of the account before it
     pace_before: float = 1.0  # and its pace over them all
+    pause: float = 0.0  # since the last account of its pace stopped
     chain: list[int] = []  # earlier accounts in it that were sure, or used the same quota
 
 
 class Relay(msgspec.Struct):
     stints: list[_Stint] = []
     arrivals: list[float] = []  # of stints that continued no chain
+    paces: list[float] = []  # theirs, or 0 if unsteady
     quota: int = 0  # of the last chain that was proved
     latest: list[int] = []  # its last accounts
 
@@ -73,14 +78,17 @@ class Relay(msgspec.Struct):
         if not 0 < pace <= SLOWEST:
             return
         steady = activity.squares[account] / OPENING < pace**2 * (1 + STEADY**2)
-        stint = _Stint(account, pace, bool(steady))
+        same = sum(abs(math.log(pace / other)) < SAME_PACE for other in self.paces if other)
+        # A chain's first two stints pass for chance arrivals.
+        stint = _Stint(account, pace, bool(steady), max((same - 2) / ARRIVALS, 0.02))
         rate = self._rate(ts)
         for before in self.stints:
-            if 0 <= start - activity.last[before.account] <= 4 * SLOWEST:
+            if 0 <= start - activity.last[before.account] <= LONGEST_PAUSE:
                 self._continue(stint, before, activity, ts, rate)
         self.stints = [*self.stints[-RECENT:], stint]
         if not (stint.scripted and (stint.steady or stint.total >= CHAIN_PROOF)):
             self.arrivals = [*self.arrivals[-ARRIVALS:], ts]
+            self.paces = [*self.paces[-ARRIVALS:], pace * stint.steady]
         if len(stint.chain) >= LEAST_CHAIN - 1 and stint.total >= CHAIN_PROOF and populated:
             summary = "Each started at the same pace as the one before it stopped."
             evidence = Evidence("timing", summary, round(stint.total, 1))
@@ -108,10 +116,16 @@ class Relay(msgspec.Struct):
         lasted = end - float(activity.first[before.account])
         pace = lasted / (requests - 1)
         mismatch = abs(math.log(stint.pace / pace)) if lasted >= SHORTEST_STINT else math.inf
-        if mismatch > 2 or start - end > max(8 * pace, lasted):
+        if mismatch > 2:
             return
-        alike = 0.02 if stint.steady and before.steady and mismatch < 0.25 else 1.0
-        handover = -math.log10(rate * max(start - end, pace) * alike)
+        alike = stint.usual if stint.steady and before.steady and mismatch < SAME_PACE else 1.0
+        late = pause = start - end
+        if alike < 1 and not on_ticks([end - lasted, start]):
+            stint.pause = pause
+            late = min(pause, 2 * abs(pause - before.pause))  # a script may rest between accounts
+        if late > max(8 * pace, lasted if late == pause else pause / 4):
+            return
+        handover = -math.log10(rate * max(late, pace) * alike)
         repeated = requests == before.quota and abs(math.log(pace / before.pace_before)) < LIKE_PACE
         rarity = activity.rarity(before.account, len(before.chain)) + 0.4 if repeated else 0.0
         same_quota = repeated and handover + rarity >= TELLING

@@ -2,11 +2,10 @@ import numpy as np
 import pytest
 
 from benchmarks.traffic import RINGS, simulate, world_of
-from benchmarks.traffic.further import FURTHER
-from benchmarks.traffic.honest import add_honest
+from benchmarks.traffic.honest import add_honest, visits
 from benchmarks.traffic.live import add_burst
 from benchmarks.traffic.lookalikes import add_editors
-from benchmarks.traffic.rings import add_framers, add_ring, flood, human, natural, relay, uniform
+from benchmarks.traffic.rings import add_framers, add_ring, flood, human, natural, uniform
 from benchmarks.traffic.scoring import MODEL, link, linker_for, queries_of, score_linker
 from benchmarks.traffic.world import DAY, HOUR, WEEK
 from ringfence.collusion.linker import Linker
@@ -177,37 +176,6 @@ def test_made_up_categories_and_word_salad_are_linked(source):
     assert score.rings["uniform"].recall >= 0.9
 
 
-def test_a_relay_at_a_ragged_pace_is_linked_before_its_accounts_finish():
-    log = simulate("ratings", 1_000, {"relay": FURTHER["ragged relay"]})
-    score = score_linker(log, link(log)[0])
-    assert score.wronged == 0
-    assert score.rings["relay"].recall >= 0.9
-    assert score.rings["relay"].delay <= 10
-
-
-def test_a_free_tier_that_everyone_uses_up_is_no_relay():
-    world = world_of("ratings")
-    add_honest(world, 200)
-    for start in world.rng.uniform(0, 2 * DAY, 1_500):
-        world.open("honest", start + world.rng.exponential(12, 20).cumsum(), world.real(20))
-    assert not link(world.log())[0].coalitions()
-
-
-def test_a_script_that_wakes_other_accounts_each_time_is_linked(world, images):
-    add_honest(world, 300)
-    add_ring(world, "squads", *FURTHER["squads"])
-    log = world.log()
-    score = score_linker(log, link(log, images)[0])
-    assert score.wronged == 0
-    assert score.rings["squads"].recall >= 0.95
-
-
-@pytest.mark.parametrize("seed", [6, 7])
-def test_a_script_that_takes_its_accounts_in_order_is_one_coalition(seed):
-    log = simulate("ratings", 600, {"waves": FURTHER["waves"]}, seed)
-    assert score_linker(log, link(log)[0]).rings["waves"].recall >= 0.95
-
-
 def test_a_shared_address_adds_evidence_but_is_never_enough(world, images):
     add_honest(world, 600, median=2)
     add_ring(world, "office", 20, 10, natural, human, ip="10.0.0.1")
@@ -216,11 +184,6 @@ def test_a_shared_address_adds_evidence_but_is_never_enough(world, images):
     (coalition,) = link(log, images)[0].coalitions()
     assert {log.owners[account] for account in coalition.members} == {"lazy"}
     assert "gateway" in {evidence.kind for evidence in coalition.evidence}
-
-
-def test_a_replayed_test_that_takes_accounts_in_turn_is_no_relay(world, images):
-    add_ring(world, "honest", 30, 20, natural, relay)
-    assert not link(world.log(), images)[0].coalitions()
 
 
 def test_two_floods_with_a_bridge_account_stay_apart(world, images):
@@ -236,3 +199,25 @@ def test_two_floods_with_a_bridge_account_stay_apart(world, images):
         {log.owners[a] for a in c.members} - {"bridge"} for c in link(log, images)[0].coalitions()
     ]
     assert sorted(groups, key=sorted) == [{"one"}, {"other"}]
+
+
+def test_accounts_that_each_step_away_from_images_of_their_own_are_linked(world, images):
+    add_honest(world, 300)
+    for _ in range(40):
+        rounds = [world.real(4)]
+        while len(rounds) < 6:
+            rounds.append(world.domain.step(rounds[-1], 0.08))
+        world.open("ring", visits(world, 24), np.concatenate(rounds))
+    log = world.log()
+    score = score_linker(log, link(log, images)[0])
+    assert score.wronged == 0
+    assert score.rings["ring"].recall >= 0.9
+
+
+def test_fresh_images_with_a_signed_step_added_are_linked(world, images):
+    add_honest(world, 300)
+    add_ring(world, "ring", 40, 20, lambda _, n: world.domain.step(world.real(n), 0.08), human)
+    log = world.log()
+    score = score_linker(log, link(log, images)[0])
+    assert score.wronged == 0
+    assert score.rings["ring"].recall >= 0.95

@@ -30,6 +30,8 @@ class Witnesses(msgspec.Struct):
     heard: np.ndarray  # row numbers; -1 is an empty seat
     accounts: np.ndarray
     doubt: np.ndarray  # by account: the surprise in its first rows
+    # How many rows reached each level. By seat, so that an accused witness's can be struck out.
+    votes: np.ndarray = msgspec.field(default_factory=lambda: np.zeros((SEATS, len(LEVELS))))
     tally: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(len(LEVELS)))
     drifting: bool = False
 
@@ -45,14 +47,13 @@ class Witnesses(msgspec.Struct):
     def hear(self, rows: Rows, strays: np.ndarray, copied: np.ndarray, accused: np.ndarray) -> bool:
         """True when drift has just begun."""
         self.doubt = grown(self.doubt, int(rows.accounts.max()) + 1)
-        self.tally *= math.exp(-len(strays) / HORIZON)
         early = rows.ordinal < PROBATION
         np.add.at(self.doubt, rows.accounts[early], strays["surprise"][early])
         ordinary = self.doubt[rows.accounts] < 0.75 * PROBATION
         at = np.flatnonzero(~early & ordinary & ~accused[rows.accounts])
+        self._count(rows.accounts, strays, at[~copied[at]], accused)
         if not len(at):
             return False
-        self.tally += (_extremity(strays[at[~copied[at]]])[:, None] >= LEVELS).sum(0)
         seats = rows.accounts[at] % SEATS
         self.strays[seats], self.heard[seats] = strays[at], rows.first + at
         self.accounts[seats] = rows.accounts[at]
@@ -63,6 +64,15 @@ class Witnesses(msgspec.Struct):
         was = self.drifting
         self.drifting = bool(share >= (DRIFT_ENDS if was else DRIFT_BEGINS))
         return self.drifting and not was
+
+    def _count(
+        self, accounts: np.ndarray, strays: np.ndarray, at: np.ndarray, accused: np.ndarray
+    ) -> None:
+        self.votes *= math.exp(-len(strays) / HORIZON)
+        self.votes[accused[self.accounts] & (self.heard >= 0)] = 0
+        reached = LEVELS.searchsorted(_extremity(strays[at]), "right") - 1
+        np.add.at(self.votes, (accounts[at] % SEATS, reached), 1)
+        self.tally = (np.ones(SEATS) @ self.votes)[::-1].cumsum()[::-1].copy()
 
     def _panel(self, size: int) -> np.ndarray:
         latest = np.argpartition(self.heard, -size)[-size:]

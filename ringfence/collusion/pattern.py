@@ -12,6 +12,7 @@ ROW_MOST, FAR_ROW_MOST = 1.3, 2.2
 WIDESPREAD = 5, 25  # members, on a small service
 OWN_WAY = 0.3  # the share of an account's straying that may be peculiar to it
 KINDRED = 0.7  # alignments in this ratio may be one ring's
+ALONG = 0.42  # the share of an account's mean heading, squared, that must lie along the pattern
 ALIKE = 0.3  # the squared gap between two mean headings, as a share of their squared length
 
 
@@ -60,11 +61,14 @@ class Pattern(msgspec.Struct, eq=False):
         """False for an account with a bias of its own, and for a founder that is still alone."""
         if len(self.members) == 1 and account in self.members:
             return False
-        if self.alignment(strays) < KINDRED * self.aligned:
+        if (alignment := self.alignment(strays)) < KINDRED * self.aligned:
             return False
         count, headings = len(strays), strays["heading"]
         mean = headings.sum(0) / count
         scatter = (np.vecdot(headings, headings).sum() - count * (mean @ mean)) / (count - 1)
+        # A pattern of mere noise would otherwise take in every ring that is noisy too.
+        if alignment**2 < ALONG * (mean @ mean - scatter / count):
+            return False
         gap = mean - self.mean
         return bool(gap @ gap - 3 * scatter * (1 / count + 1 / self.rows) <= OWN_WAY * len(gap))
 

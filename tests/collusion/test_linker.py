@@ -48,6 +48,11 @@ def test_a_coalition_names_its_family_and_evidence(week, linked, ring, family, k
     assert {end for edge in linker.edges(one.id) for end in edge[:2]} == one.members.keys()
 
 
+def test_noised_images_and_pure_noise_are_separate_coalitions(week, linked):
+    for one in linked[0].coalitions():
+        assert not {"derived", "uniform"} <= {week.owners[account] for account in one.members}
+
+
 @pytest.mark.parametrize("source", ["letter", "customers", "reviews"])
 def test_tables_and_text_take_the_same_path(source):
     rings = {name: RINGS[name] for name in ("exact flood", "foreign", "lockstep")}

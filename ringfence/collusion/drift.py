@@ -17,6 +17,7 @@ EXPECTED = 0.06  # the share of such rows above which surprise is lowered
 FAR = 3.0  # one in a thousand
 LEVELS = np.array([-np.inf, SURPRISING, FAR, FAR + 0.4, FAR + 1, FAR + 2])  # of `_extremity`
 HORIZON = 4_000  # rows
+LOUDEST = 2  # seats whose votes are left out
 HEARING = 100  # rows
 PANEL, QUORUM = 32, 13  # the latest witnesses, who decide on drift
 DRIFT_BEGINS, DRIFT_ENDS = 0.45, 0.08
@@ -72,7 +73,10 @@ class Witnesses(msgspec.Struct):
         self.votes[accused[self.accounts] & (self.heard >= 0)] = 0
         reached = LEVELS.searchsorted(_extremity(strays[at]), "right") - 1
         np.add.at(self.votes, (accounts[at] % SEATS, reached), 1)
-        self.tally = (np.ones(SEATS) @ self.votes)[::-1].cumsum()[::-1].copy()
+        # One or two accounts that stray a lot must not make that normal, and so hide their ring.
+        far = self.votes @ (LEVELS >= FAR)
+        counted = far <= np.partition(far, -LOUDEST - 1)[-LOUDEST - 1]
+        self.tally = (counted @ self.votes)[::-1].cumsum()[::-1].copy()
 
     def _panel(self, size: int) -> np.ndarray:
         latest = np.argpartition(self.heard, -size)[-size:]

@@ -226,3 +226,14 @@ def test_fresh_images_with_a_signed_step_added_are_linked(world, images):
     score = score_linker(log, link(log, images)[0])
     assert score.wronged == 0
     assert score.rings["ring"].recall >= 0.95
+
+
+def test_a_ring_that_warms_its_accounts_up_does_not_vouch_for_itself(world, images):
+    add_honest(world, 500)
+    for _ in range(40):
+        world.open("ring", visits(world, 26), np.concatenate([world.real(6), uniform(world, 20)]))
+    log = world.log()
+    score = score_linker(log, link(log, images)[0])
+    assert score.wronged == 0
+    assert score.rings["ring"].recall >= 0.95
+    assert score.rings["ring"].delay <= 6 + 10

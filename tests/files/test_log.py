@@ -234,3 +234,11 @@ def test_a_deeply_nested_line_costs_that_line_alone(save, depth):
     log = Log(save((line % brackets_in_text) * 20 + line % ("[" * depth + "]" * depth)))
     assert (log.rows, log.problems.skipped) == (20, 1)
     assert "nested too deeply" in log.problems.examples[0]
+
+
+def test_one_odd_value_in_an_object_of_features_leaves_the_other_rows_alone(save):
+    inputs = [{"size": 5, "weight": 0.5}] * 20 + [{"size": "n/a", "weight": 2}, "lost"]
+    lines = (json.dumps({"ts": 1, "account": "a", "input": value}) + "\n" for value in inputs)
+    log = Log(save("".join(lines)))
+    assert columns_of(log)["size"] == [5] * 20 + [None]
+    assert [example[:7] for example in log.problems.examples] == ["line 22"]

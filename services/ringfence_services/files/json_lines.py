@@ -67,8 +67,20 @@ def _block(records: list[dict[str, Any]], lines: list[int], problems: Problems) 
 
 
 def _column(values: list[Any]) -> pa.Array:
-    keys = {key for value in values if type(value) is dict for key in value}
+    objects = [value for value in values if type(value) is dict]
+    keys = dict.fromkeys(chain.from_iterable(objects))
+    if len(keys) * len(values) > MAX_CELLS:
+        return spelled(values)
+    if not keys or 2 * len(objects) < len(values):
+        return _typed(values)
+    # Key by key, so that one "n/a" among numbers does not turn every object into text.
+    rows = [value if type(value) is dict else {} for value in values]
+    fields = [_typed([row.get(key) for row in rows]) for key in keys]
+    return pa.StructArray.from_arrays(fields, spelled(list(keys)).to_pylist())
+
+
+def _typed(values: list[Any]) -> pa.Array:
     try:
-        return pa.array(values) if len(keys) * len(values) <= MAX_CELLS else spelled(values)
+        return pa.array(values)
     except pa.ArrowException, OverflowError, UnicodeError:
         return spelled(values)

@@ -102,7 +102,7 @@ class Deviation(msgspec.Struct):
                     Pattern.found(account, strays, row, len(baseline.habitat.usual))
                 )
             return
-        strength, pattern = max(fits, key=_preference)
+        strength, pattern = max(fits, key=partial(_preference, strays))
         pattern.teach(account, strays, strength, row)
         # A large service has a few odd devices of every sort.
         cohort = COHORT * (1 + docket.crowding * (pattern.typical < BLATANT))
@@ -161,7 +161,7 @@ class Deviation(msgspec.Struct):
         self.runs.clear()
 
 
-def _preference(fit: tuple[float, Pattern]) -> tuple[bool, float]:
+def _preference(strays: np.ndarray, fit: tuple[float, Pattern]) -> tuple[bool, float]:
     """A well-known pattern gets the account, so that a ring is not learned in parts."""
     strength, size = fit[0], len(fit[1].members)
-    return size >= COHORT, strength * min(size, 30) ** 0.25
+    return size >= COHORT, strength * fit[1].alignment(strays) * min(size, 30) ** 0.25

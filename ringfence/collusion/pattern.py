@@ -12,6 +12,7 @@ ROW_MOST, FAR_ROW_MOST = 1.3, 2.2
 WIDESPREAD = 5, 25  # members, on a small service
 OWN_WAY = 0.3  # the share of an account's straying that may be peculiar to it
 KINDRED = 0.7  # alignments in this ratio may be one ring's
+LEAST_ALIGNED = 0.15  # of a heading's length: surprise alone makes nobody a member
 ALONG = 0.42  # the share of an account's mean heading, squared, that must lie along the pattern
 ALIKE = 0.3  # the squared gap between two mean headings, as a share of their squared length
 
@@ -61,7 +62,8 @@ class Pattern(msgspec.Struct, eq=False):
         """False for an account with a bias of its own, and for a founder that is still alone."""
         if len(self.members) == 1 and account in self.members:
             return False
-        if (alignment := self.alignment(strays)) < KINDRED * self.aligned:
+        alignment = self.alignment(strays)
+        if alignment < max(KINDRED * self.aligned, LEAST_ALIGNED * len(self.mean) ** 0.5):
             return False
         count, headings = len(strays), strays["heading"]
         mean = headings.sum(0) / count

@@ -80,7 +80,9 @@ class Witnesses(msgspec.Struct):
 
     def _panel(self, size: int) -> np.ndarray:
         latest = np.argpartition(self.heard, -size)[-size:]
-        return self.strays[latest[self.heard[latest] >= 0]]
+        seated = self.heard[latest] >= 0
+        seats = latest[seated]
+        return self.strays[seats]
 
     def recalibrate(self, strays: np.ndarray) -> None:
         """Lower each row's surprise by as much as the witnesses share it."""

@@ -87,7 +87,8 @@ class Lens(msgspec.Struct, frozen=True, dict=True, eq=False):
         planes, offsets = self._cell_planes
         traits = np.empty(len(encoded), self.dtype)
         traits["digest"] = np.einsum("ij,j->i", encoded.view(np.uint32), secret.multipliers)
-        traits["point"] = np.minimum(np.maximum(points, -FARTHEST), FARTHEST)
+        np.maximum(points, -FARTHEST, out=points)
+        traits["point"] = np.minimum(points, FARTHEST, out=points)
         traits["gauge"] = gauge_of(encoded)
         traits["plain"] = (encoded == self.usual).sum(1, dtype=np.uint16)
         traits["cell"] = (inner @ planes - offsets).argmax(1)
@@ -103,7 +104,8 @@ def gauge_of(encoded: np.ndarray) -> np.ndarray:
 
 def _grain(rows: np.ndarray) -> float:
     """A squared step of one unit in every column, in the units of the finest column."""
-    steps = np.diff(np.sort(rows[:2_000, :: rows.shape[1] // 200 + 1], axis=0), axis=0)
+    sample = rows[:2_000, :: rows.shape[1] // 200 + 1]
+    steps = np.diff(np.sort(sample, axis=0), axis=0)
     units = [np.median(column[column > 0]) for column in steps.T if column.any()]
     return float(min(units, default=0)) ** 2 * rows.shape[1]
 

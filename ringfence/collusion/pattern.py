@@ -17,19 +17,23 @@ ALONG = 0.42  # the share of an account's mean heading, squared, that must lie a
 ALIKE = 0.3  # the squared gap between two mean headings, as a share of their squared length
 
 
+def _along(strays: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    regions, headings = strays["region"], strays["heading"]
+    ways = directions.take(regions, axis=-2)
+    return np.vecdot(ways, headings)
+
+
 def likeness(strays: np.ndarray, directions: np.ndarray) -> np.ndarray:
     """Decades of evidence in each row, for one pattern's `directions` or a stack of them."""
-    along = np.vecdot(directions.take(strays["region"], axis=-2), strays["heading"])
-    return 0.5 * (along - ALIGNED) + 0.7 * (strays["surprise"] - SURPRISING)
+    return 0.5 * (_along(strays, directions) - ALIGNED) + 0.7 * (strays["surprise"] - SURPRISING)
 
 
 def gains(strays: np.ndarray, patterns: list[Pattern], crowd: float) -> np.ndarray:
     """Patterns x rows. Rare kinds of honest input exist, but not far out or in many accounts."""
     sizes = np.array([len(pattern.members) for pattern in patterns]) / 10**crowd
-    most = np.maximum(
-        np.interp(strays["surprise"], (2, 3), (ROW_MOST, FAR_ROW_MOST)),
-        np.interp(sizes, WIDESPREAD, (ROW_MOST, FAR_ROW_MOST))[:, None],
-    )
+    far = np.interp(strays["surprise"], (2, 3), (ROW_MOST, FAR_ROW_MOST))
+    widespread = np.interp(sizes, WIDESPREAD, (ROW_MOST, FAR_ROW_MOST))[:, None]
+    most = np.maximum(far, widespread)
     return np.minimum(likeness(strays, np.array([p.directions for p in patterns])), most)
 
 
@@ -75,9 +79,7 @@ class Pattern(msgspec.Struct, eq=False):
         return bool(gap @ gap - 3 * scatter * (1 / count + 1 / self.rows) <= OWN_WAY * len(gap))
 
     def alignment(self, strays: np.ndarray) -> float:
-        return float(np.vecdot(self.directions[strays["region"]], strays["heading"]).sum()) / len(
-            strays
-        )
+        return float(_along(strays, self.directions).sum()) / len(strays)
 
     def teach(self, account: int, strays: np.ndarray, strength: float, row: int) -> None:
         if account not in self.members and len(self.members) < TEACHERS:

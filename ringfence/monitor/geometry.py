@@ -14,7 +14,8 @@ def principal_axes(centred: np.ndarray, count: int) -> np.ndarray:
     inner = (centred @ span).astype(np.float64)
     variances, axes = np.linalg.eigh(inner.T @ inner)
     kept = min(count, max(1, int((variances > 1e-6 * variances[-1]).sum())))
-    return np.ascontiguousarray(span @ axes[:, ::-1][:, :kept], np.float32)
+    largest = axes[:, ::-1][:, :kept]
+    return np.ascontiguousarray(span @ largest, np.float32)
 
 
 def _span(centred: np.ndarray, count: int) -> np.ndarray:

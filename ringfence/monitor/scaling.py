@@ -96,7 +96,9 @@ class ColumnScale(Encoding, frozen=True, tag=True):
         centre = np.nanmedian(values, axis=0)
         offsets = np.abs(values - centre)
         wide = np.nanquantile(offsets, 0.99, axis=0)  # a stray value must not set the scale
-        knee = 3 * np.nanmean(np.minimum(offsets, np.where(wide > 0, wide, np.inf)), axis=0)
+        ceiling = np.where(wide > 0, wide, np.inf)
+        capped = np.minimum(offsets, ceiling)
+        knee = 3 * np.nanmean(capped, axis=0)
         constant = knee < 1e-12
         knee[constant] = np.maximum(np.abs(centre[constant]), 1)
         bent = np.arcsinh((values - centre) / knee).clip(-8, 8)

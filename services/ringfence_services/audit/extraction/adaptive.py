@@ -32,7 +32,8 @@ def adaptive(thief: Thief) -> None:
         if ring.answered:
             copy = train_network(*thief.lessons(), steps=150)
             doubt += 1 - copy.scores(domain.encode(rows)).max(axis=1)
-        batch = np.concatenate([real, rows[np.argsort(-doubt)[: count - len(real)]]])
+        doubtful = np.argsort(-doubt)[: count - len(real)]
+        batch = np.concatenate([real, rows[doubtful]])
         thief.ask(batch[rng.permutation(len(batch))])
     _denoise(thief)
 

@@ -1,5 +1,7 @@
 """A way of straying from the reference, learned from the accounts that share it."""
 
+import math
+
 import msgspec
 import numpy as np
 
@@ -13,6 +15,7 @@ WIDESPREAD = 5, 25  # members, on a small service
 OWN_WAY = 0.3  # the share of an account's straying that may be peculiar to it
 KINDRED = 0.7  # alignments in this ratio may be one ring's
 LEAST_ALIGNED = 0.15  # of a heading's length: surprise alone makes nobody a member
+AIMLESS = 0.88  # headings that scatter this much a dimension go nowhere, as added noise does
 ALONG = 0.42  # the share of an account's mean heading, squared, that must lie along the pattern
 ALIKE = 0.3  # the squared gap between two mean headings, as a share of their squared length
 
@@ -21,6 +24,14 @@ def _along(strays: np.ndarray, directions: np.ndarray) -> np.ndarray:
     regions, headings = strays["region"], strays["heading"]
     ways = directions.take(regions, axis=-2)
     return np.vecdot(ways, headings)
+
+
+def _moments(strays: np.ndarray) -> tuple[np.ndarray, float]:
+    """The mean heading, and the squared distance of one heading from the true mean."""
+    count, headings = len(strays), strays["heading"]
+    mean = headings.sum(0) / count
+    squares = float(np.vecdot(headings, headings).sum())
+    return mean, (squares - count * float(mean @ mean)) / (count - 1)
 
 
 def likeness(strays: np.ndarray, directions: np.ndarray) -> np.ndarray:
@@ -46,6 +57,7 @@ class Pattern(msgspec.Struct, eq=False):
     rows: int = 0
     typical: float = 0.0  # the likeness of a member's row
     aligned: float = 0.0  # and how far it goes along the pattern
+    scatter: float = 0.0  # of a member's headings
     members: dict[int, float] = {}  # account -> its evidence
     waiting: list[int] = []  # members that are not yet accused
     accused: list[tuple[int, int]] = []  # account, row
@@ -69,11 +81,13 @@ class Pattern(msgspec.Struct, eq=False):
         alignment = self.alignment(strays)
         if alignment < max(KINDRED * self.aligned, LEAST_ALIGNED * len(self.mean) ** 0.5):
             return False
-        count, headings = len(strays), strays["heading"]
-        mean = headings.sum(0) / count
-        scatter = (np.vecdot(headings, headings).sum() - count * (mean @ mean)) / (count - 1)
+        count, (mean, scatter) = len(strays), _moments(strays)
         # A pattern of mere noise would otherwise take in every ring that is noisy too.
         if alignment**2 < ALONG * (mean @ mean - scatter / count):
+            return False
+        tight, loose = sorted([scatter / len(mean), self.scatter / len(mean)])
+        slack = 0.25 + math.sqrt(12 / (len(mean) * count))  # few rows say little about scatter
+        if loose > AIMLESS and tight < loose * math.exp(-slack):
             return False
         gap = mean - self.mean
         return bool(gap @ gap - 3 * scatter * (1 / count + 1 / self.rows) <= OWN_WAY * len(gap))
@@ -87,6 +101,7 @@ class Pattern(msgspec.Struct, eq=False):
                 own = float(likeness(strays, self.directions).sum()) / len(strays)
                 self.typical += (own - self.typical) / min(len(self.members), LATEST)
                 self.aligned += (self.alignment(strays) - self.aligned) / len(self.members)
+            self.scatter += (_moments(strays)[1] - self.scatter) / (len(self.members) + 1)
             regions = np.arange(len(self.sums))[:, None] == strays["region"]
             self.sums = self.sums + regions @ strays["heading"]
             self.rows += len(strays)

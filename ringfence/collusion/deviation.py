@@ -106,7 +106,7 @@ class Deviation(msgspec.Struct):
         pattern.teach(account, strays, strength, row)
         # A large service has a few odd devices of every sort.
         cohort = COHORT * (1 + docket.crowding * (pattern.typical < BLATANT))
-        if len(pattern.members) < cohort or pattern.typical < LEAST_TYPICAL:
+        if len(pattern.members) < cohort or pattern.typical < LEAST_TYPICAL + docket.crowding / 6:
             return
         if pattern.examined != row // BATCH:
             pattern.examined = row // BATCH

@@ -206,34 +206,38 @@ def test_two_floods_with_a_bridge_account_stay_apart(world, images):
     assert sorted(groups, key=sorted) == [{"one"}, {"other"}]
 
 
-def test_accounts_that_each_step_away_from_images_of_their_own_are_linked(world, images):
-    add_honest(world, 300)
-    for _ in range(40):
-        rounds = [world.real(4)]
-        while len(rounds) < 6:
-            rounds.append(world.domain.step(rounds[-1], 0.08))
-        world.open("ring", visits(world, 24), np.concatenate(rounds))
-    log = world.log()
-    score = score_linker(log, link(log, images)[0])
-    assert score.wronged == 0
-    assert score.rings["ring"].recall >= 0.9
+def steps_from_its_own(world):
+    rounds = [world.real(4)]
+    while len(rounds) < 6:
+        rounds.append(world.domain.step(rounds[-1], 0.08))
+    return np.concatenate(rounds)
 
 
-def test_fresh_images_with_a_signed_step_added_are_linked(world, images):
-    add_honest(world, 300)
-    add_ring(world, "ring", 40, 20, lambda _, n: world.domain.step(world.real(n), 0.08), human)
-    log = world.log()
-    score = score_linker(log, link(log, images)[0])
-    assert score.wronged == 0
-    assert score.rings["ring"].recall >= 0.95
+def fresh_with_a_step(world):
+    return world.domain.step(world.real(20), 0.08)
 
 
-def test_a_ring_that_warms_its_accounts_up_does_not_vouch_for_itself(world, images):
+def noise_after_a_warm_up(world):
+    return np.concatenate([world.real(6), uniform(world, 20)])
+
+
+@pytest.mark.parametrize(
+    ("inputs", "recall", "delay"),
+    [
+        (steps_from_its_own, 0.9, 20),
+        (fresh_with_a_step, 0.95, 10),
+        (noise_after_a_warm_up, 0.95, 16),
+    ],
+)
+def test_accounts_that_share_no_input_are_linked_by_how_they_stray(
+    world, images, inputs, recall, delay
+):
     add_honest(world, 500)
     for _ in range(40):
-        world.open("ring", visits(world, 26), np.concatenate([world.real(6), uniform(world, 20)]))
+        rows = inputs(world)
+        world.open("ring", visits(world, len(rows)), rows)
     log = world.log()
     score = score_linker(log, link(log, images)[0])
     assert score.wronged == 0
-    assert score.rings["ring"].recall >= 0.95
-    assert score.rings["ring"].delay <= 6 + 10
+    assert score.rings["ring"].recall >= recall
+    assert score.rings["ring"].delay <= delay
